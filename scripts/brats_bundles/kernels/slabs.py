@@ -1,0 +1,44 @@
+"""Local operations run slab by slab along the depth, so that a result can overwrite its own input."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from brats_bundles.kernels.chunks import new_volume
+
+SLAB_VALUES = 1 << 23
+
+
+def map_slabs(operation: Callable[[Tensor], Tensor], inputs: Sequence[Tensor], out: Tensor, *, halo: int) -> Tensor:
+    """Fill `out`, which may be one of the inputs, with `operation` of their concatenation.
+
+    `operation` gets a channels-last slab with `halo` more planes on both sides, zero beyond the volume, and returns
+    the planes between them.
+    """
+    batch, _, depth, height, width = out.shape
+    widths = [x.shape[1] for x in inputs]
+    step = min(depth, max(4 * halo, SLAB_VALUES // (batch * sum(widths) * height * width), 1))
+    window = new_volume((batch, sum(widths), step + 2 * halo, height, width), out.dtype, out.device)
+    window[:, :, :halo] = 0
+    held = halo  # Planes at the start of the window that are already in place.
+    for start in range(0, depth, step):
+        stop = min(start + step, depth)
+        slab = window[:, :, : stop - start + 2 * halo]
+        fresh = [x[:, :, start - halo + held : stop + halo] for x in inputs]
+        filled = held + fresh[0].shape[2]
+        for target, source in zip(slab[:, :, held:filled].split(widths, dim=1), fresh, strict=True):
+            target.copy_(source)
+        slab[:, :, filled:] = 0
+        out[:, :, start:stop] = operation(slab)
+        if stop < depth:
+            held = 2 * halo
+            window[:, :, :held] = window[:, :, step:]
+    return out
+
+
+def output_for(x: Tensor, channels: int, dtype: torch.dtype, *, inplace: bool) -> Tensor:
+    """`x` itself where it may and can hold the result, otherwise a new volume on its grid."""
+    if inplace and x.shape[1] == channels and x.dtype == dtype:
+        return x
+    return new_volume((x.shape[0], channels, *x.shape[2:]), dtype, x.device)

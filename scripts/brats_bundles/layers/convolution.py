@@ -1,0 +1,65 @@
+"""Size-keeping convolutions, and MEASegNet's pair of them."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from brats_bundles.kernels.depthwise import depthwise_conv
+from brats_bundles.kernels.dispatch import compute_dtype, is_eager_cpu, is_streamed
+from brats_bundles.kernels.slabs import map_slabs, output_for
+from brats_bundles.layers.evonorm import EvoNorm
+
+
+class JoinedConv(nn.Conv3d):
+    """A 3³ convolution of `x`, or of `x` and a skip concatenated."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True, inplace: bool = False) -> None:
+        super().__init__(in_channels, out_channels, 3, padding=1, bias=bias)
+        self.inplace = inplace
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        parts = [x] if skip is None else [x, skip]
+        if not torch.jit.is_scripting() and is_streamed(x):
+            dtype = compute_dtype(x)
+            weight = self.weight.to(dtype, memory_format=torch.channels_last_3d)
+            out = output_for(x, self.out_channels, dtype, inplace=self.inplace)
+            return map_slabs(partial(F.conv3d, weight=weight, bias=self.bias, padding=(0, 1, 1)), parts, out, halo=1)
+        return self._conv_forward(x if skip is None else torch.cat(parts, dim=1), self.weight, self.bias)
+
+
+class DepthwiseConv(nn.Conv3d):
+    """One odd-sized kernel per channel."""
+
+    bias: Tensor
+
+    def __init__(self, channels: int, kernel_size: int, *, dilation: int = 1) -> None:
+        if kernel_size % 2 == 0:
+            raise ValueError(f"A depthwise kernel must have an odd size, got {kernel_size}.")
+        self.reach = dilation * (kernel_size // 2)
+        super().__init__(channels, channels, kernel_size, padding=self.reach, dilation=dilation, groups=channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and is_eager_cpu(x):
+            return depthwise_conv(x, self.weight, self.bias, self.dilation[0])
+        return self._conv_forward(x, self.weight, self.bias)
+
+    @torch.jit.unused
+    def forward_slab(self, slab: Tensor) -> Tensor:
+        """The result for a CPU slab that brings `reach` planes of its own on both sides."""
+        return depthwise_conv(slab, self.weight, self.bias, self.dilation[0], pad_depth=False)
+
+
+class DoubleConv(nn.Module):
+    """Twice: a 3³ convolution with bias, then EvoNorm."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, inplace: bool = False) -> None:
+        super().__init__()
+        self.conv1 = JoinedConv(in_channels, out_channels, inplace=inplace)
+        self.norm1 = EvoNorm(out_channels, inplace=True)
+        self.conv2 = JoinedConv(out_channels, out_channels, inplace=True)
+        self.norm2 = EvoNorm(out_channels, inplace=True)
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        return self.norm2(self.conv2(self.norm1(self.conv1(x, skip))))

@@ -1,0 +1,62 @@
+"""Halving and doubling the grid."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from brats_bundles.kernels.chunks import new_volume
+from brats_bundles.kernels.dispatch import is_eager_cpu, is_streamed
+
+
+class MaxPool(nn.Module):
+    """2³ max pooling. An odd size rounds up."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and is_eager_cpu(x):
+            return _max_pool_cpu(x)
+        return F.max_pool3d(x, 2, ceil_mode=True)
+
+
+def _max_pool_cpu(x: Tensor) -> Tensor:
+    if is_streamed(x) and not any(size % 2 for size in x.shape[2:]):  # No table of int64 indices is needed.
+        out = new_volume((*x.shape[:2], *(size // 2 for size in x.shape[2:])), x.dtype, x.device)
+        for index in range(out.shape[2]):
+            plane = torch.maximum(x[:, :, 2 * index], x[:, :, 2 * index + 1])
+            plane = torch.maximum(plane[:, :, ::2], plane[:, :, 1::2])
+            torch.maximum(plane[..., ::2], plane[..., 1::2], out=out[:, :, index])
+        return out
+    with torch.autocast("cpu", enabled=False):  # Autocast would turn the volume into float32.
+        return F.max_pool3d(x, 2, ceil_mode=True)
+
+
+class MaxAvgPool(nn.Module):
+    """2³ max pooling and 2³ average pooling, concatenated. Sizes must be even."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maximum = MaxPool()
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Halving trilinearly is 2³ average pooling, which has no bfloat16 kernel of its own on the CPU.
+        average = F.interpolate(x, scale_factor=0.5, mode="trilinear").to(x.dtype)
+        return torch.cat([self.maximum(x), average], dim=1)
+
+
+class UpConv(nn.Module):
+    """A 1³ convolution, then trilinear upsampling by two."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv3d(in_channels, out_channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.conv(x)
+        if not torch.jit.is_scripting() and is_streamed(x):
+            out = new_volume((*x.shape[:2], *(2 * size for size in x.shape[2:])), x.dtype, x.device)
+            return torch.ops.aten.upsample_trilinear3d.out(x, out.shape[2:], False, out=out)
+        return F.interpolate(x, scale_factor=2.0, mode="trilinear").to(x.dtype)
+
+
+def crop_like(x: Tensor, reference: Tensor) -> Tensor:
+    """Drop the planes by which padding or upsampling made `x` larger than `reference`."""
+    return x[:, :, : reference.shape[2], : reference.shape[3], : reference.shape[4]]
