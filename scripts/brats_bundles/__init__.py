@@ -1,1 +1,4 @@
-"""Two MONAI Bundles that segment brain tumours in MRI. For research, not for clinical use."""
+"""Two MONAI Bundles that segment brain tumours in MRI. For research, not for clinical use.
+
+The Python call is `brats_bundles.api.segment`, and the networks are in `brats_bundles.networks`.
+"""

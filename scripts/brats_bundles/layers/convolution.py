@@ -26,7 +26,17 @@ class JoinedConv(nn.Conv3d):
             weight = self.weight.to(dtype, memory_format=torch.channels_last_3d)
             out = output_for(x, self.out_channels, dtype, inplace=self.inplace)
             return map_slabs(partial(F.conv3d, weight=weight, bias=self.bias, padding=(0, 1, 1)), parts, out, halo=1)
-        return self._conv_forward(x if skip is None else torch.cat(parts, dim=1), self.weight, self.bias)
+        x = x if skip is None else torch.cat(parts, dim=1)
+        if not torch.jit.is_scripting() and is_eager_cpu(x) and x.shape[2] <= 2:
+            return self._forward_without_autocast(x)
+        return self._conv_forward(x, self.weight, self.bias)
+
+    @torch.jit.unused
+    def _forward_without_autocast(self, x: Tensor) -> Tensor:
+        """On a volume two planes deep, oneDNN's bfloat16 weight gradient is garbage (PyTorch 2.13)."""
+        dtype = compute_dtype(x)
+        with torch.autocast("cpu", enabled=False):
+            return self._conv_forward(x.to(self.weight.dtype), self.weight, self.bias).to(dtype)
 
 
 class DepthwiseConv(nn.Conv3d):

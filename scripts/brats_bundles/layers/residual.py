@@ -59,7 +59,7 @@ class ResidualBlock(nn.Module):
             NormReLU(in_channels),
             nn.Conv3d(in_channels, inner, 1, bias=False),
             NormReLU(inner, inplace=True),
-            nn.Conv3d(inner, inner, 3, padding=1, bias=False),
+            JoinedConv(inner, inner, bias=False, inplace=True),
             NormReLU(inner, inplace=True),
             nn.Conv3d(inner, out_channels, 1),
         )

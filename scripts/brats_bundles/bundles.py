@@ -1,0 +1,27 @@
+"""Where the bundles are."""
+
+import sys
+from pathlib import Path
+
+from brats_bundles.errors import RunStopped
+
+MODELS = ("measegnet", "residual_se")
+
+
+def installed_bundle(model: str) -> Path:
+    """The folder of the bundle that came with this package: beside it in a wheel, one level up in a checkout."""
+    if model not in MODELS:
+        raise RunStopped(f"model must be {' or '.join(MODELS)}, not {model}.")
+    beside, above = (folder / f"{model}_bundle" for folder in Path(__file__).resolve().parents[1:3])
+    return beside if beside.is_dir() else above
+
+
+def running_bundle(model: str) -> str:
+    """The folder of the bundle whose config is being run, whatever the working directory.
+
+    A config cannot see its own path, but `monai.bundle run` puts the bundle's folder second on `sys.path`.
+    """
+    folder = Path(sys.path[1])
+    metadata = folder / "configs" / "metadata.json"
+    is_ours = metadata.is_file() and f'"{model}_bundle"' in metadata.read_text(encoding="utf-8")
+    return str(folder.resolve() if is_ours else installed_bundle(model))

@@ -1,0 +1,76 @@
+"""The `brats-bundles` command. PyTorch is imported only once the arguments are known to be good."""
+
+import logging
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import fire
+from fire.decorators import SetParseFn
+
+
+class Commands:
+    """Segment brain tumours in MRI. For research, not for clinical use."""
+
+    def __init__(self) -> None:
+        # Fire calls a command before it objects to a mistyped flag, so a command only notes its job.
+        self._job: Callable[[], object] | None = None
+
+    @SetParseFn(str)
+    def segment(
+        self,
+        input: str,
+        output: str,
+        *,
+        model: str = "measegnet",
+        weights: str | None = None,
+        label_convention: str = "auto",
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> None:
+        """Write one mask per study, and cases.csv.
+
+        Args:
+            input: one study's folder, or a folder of studies at any depth.
+            output: the folder for the results.
+            model: measegnet or residual_se.
+            weights: the model.pt of a training run, in place of the shipped weights.
+            label_convention: auto, 1/2/4 or 1/2/3.
+            device: auto, cpu, cuda, or a numbered GPU.
+            precision: auto, float32, bfloat16 or float16.
+        """
+        settings = {"label_convention": label_convention, "device": device, "precision": precision}
+        self._job = partial(_segment, input, output, model, weights, settings)
+
+    @SetParseFn(str)
+    def demo(self, output: str = "demo", *, model: str = "measegnet") -> None:
+        """Generate a synthetic brain, segment it with the shipped weights, and draw the result.
+
+        Args:
+            output: the folder for the phantom, its mask and the picture.
+            model: measegnet or residual_se.
+        """
+        self._job = partial(_demo, output, model)
+
+
+def _segment(input: str, output: str, model: str, weights: str | None, settings: dict[str, str]) -> None:
+    from brats_bundles.api import run_inference
+
+    run_inference(input, output, model, weights, **settings)
+
+
+def _demo(output: str, model: str) -> None:
+    from brats_bundles.demo import run_demo
+
+    run_demo(output, model)
+
+
+def main() -> None:
+    """Run the command line."""
+    logger = logging.getLogger("brats_bundles")
+    logger.addHandler(logging.StreamHandler(sys.stdout))
+    logger.setLevel(logging.INFO)
+    commands = Commands()
+    fire.Fire(commands, name="brats-bundles")
+    if commands._job:
+        commands._job()

@@ -1,0 +1,100 @@
+"""The engine that takes a cohort from files to files."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+from torch import nn
+
+from brats_bundles.cases.reading import read_ahead
+from brats_bundles.errors import RunStopped, describe
+from brats_bundles.files import Pathish, make_folder
+from brats_bundles.hardware import choose_device
+from brats_bundles.reports.tables import Outcome, write_reports
+
+logger = logging.getLogger(__name__)
+
+
+class StudiesFailed(RunStopped):
+    """The cohort is finished, but not every study has a mask."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        failed = [outcome for outcome in outcomes if not outcome.ok]
+        super().__init__(f"{len(failed)} of {len(outcomes)} studies failed; cases.csv lists them. First, {failed[0]}")
+        self.outcomes = outcomes
+
+
+class CohortEvaluator(Evaluator):
+    """Segment every study of `dataset`. One that fails is reported, and the others are finished.
+
+    Threads read the next studies and postprocess the last ones while the network runs. `run` writes `cases.csv`,
+    and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study.
+    """
+
+    def __init__(
+        self,
+        *,
+        device: str | torch.device,
+        network: nn.Module,
+        dataset: Dataset,
+        inferer: Inferer,
+        postprocessing: Callable[[dict[str, Any]], Any],
+        output_dir: Pathish,
+        val_handlers: Sequence[Any] | None = None,
+    ) -> None:
+        device = choose_device(device)
+        super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
+        self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.dataset = dataset
+        self.inferer = inferer
+        self.postprocessing = postprocessing
+        self.output_dir = output_dir
+        self.outcomes: list[Outcome] = []
+        # On the CPU the network needs the cores; a GPU waits for gzip unless many studies are in flight.
+        self._threads = 1 if device.type == "cpu" else min(12, torch.get_num_threads())
+        self._unfinished: deque[Future[Outcome]] = deque()
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        """Segment the cohort, and stop with exit code 1 if any study failed."""
+        folder = make_folder(self.output_dir)
+        self.outcomes = []
+        self._reads = read_ahead(self.dataset.__getitem__, range(len(self.dataset)), self._threads)
+        try:
+            with ThreadPoolExecutor(self._threads) as self._writers, self.mode(self.network):
+                super().run(global_epoch)
+        finally:
+            self._collect(leave=0)
+            summary = write_reports(folder, self.outcomes)
+        logger.info(summary)
+        if not all(outcome.ok for outcome in self.outcomes):
+            raise StudiesFailed(self.outcomes)
+
+    def _iteration(self, engine: Any, index: Any) -> dict[str, Any]:
+        case = self.dataset.data[index]["case"]
+        try:
+            study = next(self._reads).result()
+            image = torch.as_tensor(study.pop("image"), device=self.state.device)
+            study["pred"] = self.inferer(image[None], self.network)[0]
+        except Exception as error:
+            study = {"problem": describe(error)}
+        self._collect(leave=self._threads - 1)
+        self._unfinished.append(self._writers.submit(self._finish, case, study, index + 1))
+        return {}
+
+    def _finish(self, case: str, study: dict[str, Any], number: int) -> Outcome:
+        try:
+            outcome = Outcome.from_study(case, study if "problem" in study else self.postprocessing(study))
+        except Exception as error:
+            outcome = Outcome.from_study(case, {"problem": describe(error)})
+        logger.log(logging.INFO if outcome.ok else logging.ERROR, "[%d/%d] %s", number, len(self.dataset), outcome)
+        return outcome
+
+    def _collect(self, leave: int) -> None:
+        while len(self._unfinished) > leave:
+            self.outcomes.append(self._unfinished.popleft().result())

@@ -1,0 +1,71 @@
+"""`cases.csv` and `scores.csv`."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from brats_bundles.brats import REGIONS
+from brats_bundles.files import replacing
+
+_SCORES = ("dice", "hd95", "sensitivity", "specificity")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one study. `volumes` (in mL) and `scores` are by region."""
+
+    case: str
+    ok: bool
+    message: str = ""
+    convention: str = ""
+    volumes: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @classmethod
+    def from_study(cls, case: str, study: dict[str, Any]) -> "Outcome":
+        """Keep what the tables need of a postprocessed study, and none of its arrays."""
+        if "problem" in study:
+            return cls(case, False, study["problem"])
+        convention = str(study["convention"])
+        return cls(case, True, study.get("message", ""), convention, study["volumes"], study.get("scores", {}))
+
+    def __str__(self) -> str:
+        if not self.ok:
+            return f"{self.case} failed: {self.message}"
+        sizes = ", ".join(f"{region} {volume:.1f} mL" for region, volume in self.volumes.items())
+        return f"{self.case}: {sizes}" + (f" ({self.message})" if self.message else "")
+
+
+def write_reports(folder: Path, outcomes: Sequence[Outcome]) -> str:
+    """Write the tables, and return a summary for the log."""
+    header = ["case", "status", "message", *(f"{region.lower()}_ml" for region in REGIONS), "label_convention"]
+    _write_table(folder / "cases.csv", header, map(_case_row, outcomes))
+    lines = [f"Segmented {sum(outcome.ok for outcome in outcomes)} of {len(outcomes)} studies into {folder}"]
+    if scored := [outcome for outcome in outcomes if outcome.scores]:
+        rows = ([o.case, r, *(round(o.scores[r][name], 6) for name in _SCORES)] for o in scored for r in REGIONS)
+        _write_table(folder / "scores.csv", ["case", "region", *_SCORES], rows)
+        for region in REGIONS:
+            dice, hd95 = (fmean(outcome.scores[region][name] for outcome in scored) for name in ("dice", "hd95"))
+            lines.append(f"{region}: mean Dice {dice:.4f}, mean HD95 {hd95:.2f} mm over {len(scored)} studies")
+    return "\n".join(lines)
+
+
+def _case_row(outcome: Outcome) -> list[Any]:
+    volumes = [round(outcome.volumes[region], 3) if outcome.ok else "" for region in REGIONS]
+    return [outcome.case, "ok" if outcome.ok else "failed", outcome.message, *volumes, outcome.convention]
+
+
+def _write_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
+    with replacing(path) as file:
+        file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from running a file's name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -1,0 +1,21 @@
+"""What the training configs add to MONAI's engines."""
+
+from brats_bundles.training.batches import DeviceBatch, SeededLoader
+from brats_bundles.training.cache import PackedDataset
+from brats_bundles.training.checkpoints import Checkpoints
+from brats_bundles.training.handlers import CosineSchedule, Progress, Validation
+from brats_bundles.training.split import held_out_studies, prepare_split
+from brats_bundles.training.trainer import Trainer
+
+__all__ = [
+    "Checkpoints",
+    "CosineSchedule",
+    "DeviceBatch",
+    "PackedDataset",
+    "Progress",
+    "SeededLoader",
+    "Trainer",
+    "Validation",
+    "held_out_studies",
+    "prepare_split",
+]

@@ -1,0 +1,56 @@
+"""MONAI's supervised trainer, made repeatable and safe to leave alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.engines import SupervisedTrainer
+
+from brats_bundles.errors import RunStopped
+from brats_bundles.hardware import choose_device, choose_dtype
+from brats_bundles.inference import MixedPrecisionInferer
+from brats_bundles.training.batches import DeviceBatch, SeededLoader
+
+
+class Trainer(SupervisedTrainer):
+    """Draws each epoch's random state from `seed` and the epoch's number, and stops on a non-finite loss.
+
+    A resumed run therefore meets the order, patches, augmentations and dropout of an unbroken one. Other arguments
+    are `SupervisedTrainer`'s.
+    """
+
+    data_loader: SeededLoader
+    prepare_batch: DeviceBatch
+
+    def __init__(
+        self, *, seed: int, device: str | torch.device, max_epochs: int, inferer: MixedPrecisionInferer, **kwargs: Any
+    ) -> None:
+        if not isinstance(max_epochs, int) or max_epochs < 1:
+            raise RunStopped(f"epochs must be a whole number of at least 1, not {max_epochs}.")
+        device = choose_device(device)
+        needs_scaler = device.type == "cuda" and choose_dtype(device, inferer.precision) == torch.float16
+        super().__init__(
+            device, max_epochs, inferer=inferer, amp=needs_scaler, decollate=False, optim_set_to_none=True, **kwargs
+        )
+        self.seed = seed
+        self.network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.add_event_handler(Events.EPOCH_STARTED, self._reseed)
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._check_loss)
+
+    def _reseed(self) -> None:
+        dropout, loading, augmenting = np.random.SeedSequence([self.seed, self.state.epoch]).generate_state(3).tolist()
+        torch.manual_seed(dropout)
+        self.data_loader.reseed(loading)
+        self.prepare_batch.transform.set_random_state(augmenting)
+
+    def _check_loss(self) -> None:
+        if not math.isfinite(loss := self.state.output["loss"].item()):
+            raise diverged(f"The loss is {loss}", self.state.epoch)
+
+
+def diverged(what: str, epoch: int) -> RunStopped:
+    """The error that ends a run whose numbers are no longer finite."""
+    kept = f"The checkpoint of epoch {epoch - 1} is kept" if epoch > 1 else "No checkpoint was written"
+    return RunStopped(f"{what} in epoch {epoch}: training stopped on non-finite values. {kept}. Lower learning_rate.")
