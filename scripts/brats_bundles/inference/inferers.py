@@ -33,7 +33,7 @@ class MixedPrecisionInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         dtype = choose_dtype(inputs.device, self.precision)
         if inputs.is_cpu:
-            keep_freed_memory(2**30 if torch.is_grad_enabled() else 2**26)
+            keep_freed_memory(2**30)
         with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
             logits = network(channels_last(convert_to_tensor(inputs, dtype=dtype)), *args, **kwargs)
         return [_plain(level) for level in logits] if isinstance(logits, list) else _plain(logits)

@@ -29,12 +29,21 @@ def new_volume(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -
     return torch.from_numpy(raw[start : start + size]).view(dtype).view(dense).permute(0, 4, 1, 2, 3)
 
 
-def voxel_chunks(*samples: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Matching (voxels, C) views into channels-last samples of shape (C, D, H, W)."""
+def voxel_chunks(*samples: Tensor, scratch: int = 0) -> Iterator[tuple[Tensor, ...]]:
+    """Walk channels-last samples of shape (C, D, H, W) in step, as (voxels, C) tables.
+
+    Yields a float32 copy of the first sample's chunk, views into the other samples, and `scratch` more tables like
+    the copy. All are allocated once: a temporary per chunk would leave the cache, and fragments glibc's heap.
+    """
     first = samples[0]
     values = CPU_CHUNK * torch.get_num_threads() if first.is_cpu else GPU_CHUNK
-    step = max(1, values // len(first))
-    return zip(*(sample.permute(1, 2, 3, 0).view(-1, len(sample)).split(step) for sample in samples), strict=True)
+    step = min(max(1, values // len(first)), first[0].numel())
+    dtype = torch.promote_types(first.dtype, torch.float32)
+    buffers = first.new_empty((1 + scratch, step, len(first)), dtype=dtype).unbind()
+    for views in zip(*(s.permute(1, 2, 3, 0).view(-1, len(s)).split(step) for s in samples), strict=True):
+        if len(views[0]) < step:
+            buffers = tuple(buffer[: len(views[0])] for buffer in buffers)
+        yield buffers[0].copy_(views[0]), *views[1:], *buffers[1:]
 
 
 def group_moments(sample: Tensor, groups: int) -> tuple[Tensor, Tensor]:
@@ -46,7 +55,7 @@ def group_moments(sample: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     channels = len(sample)
     means, variances, counts = [], [], []
     for (chunk,) in voxel_chunks(sample):
-        mean, variance = torch.batch_norm_update_stats(chunk.to(dtype), None, None, 0.0)
+        mean, variance = torch.batch_norm_update_stats(chunk, None, None, 0.0)
         means.append(mean)
         variances.append(variance)
         counts.append(len(chunk))

@@ -25,26 +25,28 @@ def depthwise_conv(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, *, pa
     reach = weight.shape[-1] // 2
     padding = (reach * pad_depth, reach, reach)
     lattices = _to_lattices(x.to(dtype), dilation)
-    out = _from_lattices(_Depthwise.apply(lattices, weight.to(dtype), bias.to(dtype), padding), dilation)
+    weight, bias = weight.to(dtype).repeat(dilation, 1, 1, 1, 1), bias.to(dtype).repeat(dilation)
+    out = _from_lattices(_Depthwise.apply(lattices, weight, bias, padding), dilation)
     return out[:, :, : depth - 2 * reach * dilation * (not pad_depth), :height, :width]
 
 
 def _to_lattices(x: Tensor, step: int) -> Tensor:
-    """Space to batch: a dilated convolution is an undilated one on each of the step³ sub-lattices."""
+    """A dilated convolution is an undilated one on each of the step³ sub-lattices.
+
+    Those along the depth and the height go into the batch. Those along the width become channels, which moves nothing.
+    """
     extra = [amount for size in reversed(x.shape[2:]) for amount in (0, -size % step)]
     if any(extra):
         x = F.pad(x, extra)
     n, c, d, h, w = x.shape
-    cells = x.permute(0, 2, 3, 4, 1).reshape(n, d // step, step, h // step, step, w // step, step, c)
-    cells = cells.permute(0, 2, 4, 6, 1, 3, 5, 7).contiguous()
-    return cells.flatten(0, 3).permute(0, 4, 1, 2, 3)
+    cells = x.permute(0, 2, 3, 4, 1).reshape(n, d // step, step, h // step, step, w // step, step * c)
+    return cells.permute(0, 2, 4, 1, 3, 5, 6).contiguous().flatten(0, 2).permute(0, 4, 1, 2, 3)
 
 
 def _from_lattices(x: Tensor, step: int) -> Tensor:
     _, c, d, h, w = x.shape
-    cells = x.permute(0, 2, 3, 4, 1).reshape(-1, step, step, step, d, h, w, c)
-    cells = cells.permute(0, 4, 1, 5, 2, 6, 3, 7).contiguous()
-    return cells.view(-1, d * step, h * step, w * step, c).permute(0, 4, 1, 2, 3)
+    cells = x.permute(0, 2, 3, 4, 1).reshape(-1, step, step, d, h, w, c).permute(0, 3, 1, 4, 2, 5, 6).contiguous()
+    return cells.view(-1, d * step, h * step, w * step, c // step).permute(0, 4, 1, 2, 3)
 
 
 class _Depthwise(torch.autograd.Function):

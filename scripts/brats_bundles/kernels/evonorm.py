@@ -23,9 +23,8 @@ class _EvoNorm(torch.autograd.Function):
         means, variances = (torch.stack(m) for m in zip(*(group_moments(s, groups) for s in x), strict=True))
         inverse_stds = (variances + eps).rsqrt()
         for sample, result, scale in zip(x, out, gamma * inverse_stds, strict=True):
-            for chunk, target in voxel_chunks(sample, result):
-                values = chunk.to(scale.dtype)
-                gated = (values * v).sigmoid_().mul_(values)
+            for values, target, gated in voxel_chunks(sample, result, scratch=1):
+                torch.mul(values, v, out=gated).sigmoid_().mul_(values)
                 target.copy_(torch.addcmul(beta, gated, scale, out=gated))
         ctx.save_for_backward(x, v, gamma, means, inverse_stds)
         ctx.groups = groups
@@ -42,13 +41,10 @@ class _EvoNorm(torch.autograd.Function):
         ):
             scale = gamma * inverse_std
             grad_scale = torch.zeros_like(scale)
-            for chunk, chunk_grad, target in voxel_chunks(sample, upstream, result):
-                values, g = chunk.to(scale.dtype), chunk_grad.to(scale.dtype)
-                gate = (values * v).sigmoid_()
-                direct = g * gate
-                grad_beta += g.sum(0)
-                through_gate = direct * values
-                grad_scale += through_gate.sum(0)
+            for values, g, target, gate, direct, through_gate in voxel_chunks(sample, upstream, result, scratch=3):
+                torch.mul(values, v, out=gate).sigmoid_()
+                grad_beta += direct.copy_(g).sum(0)
+                grad_scale += torch.mul(direct.mul_(gate), values, out=through_gate).sum(0)
                 through_gate.addcmul_(through_gate, gate, value=-1)  # g·x·s·(1 - s)
                 target.copy_(direct.addcmul_(through_gate, v).mul_(scale))
                 grad_v.addcmul_(through_gate.mul_(values).sum(0), scale)
@@ -57,6 +53,6 @@ class _EvoNorm(torch.autograd.Function):
             per_group = (grad_scale * scale).view(ctx.groups, -1)
             slope = -per_group.mean(1, keepdim=True).expand_as(per_group).flatten() * inverse_std**2 / sample[0].numel()
             offset = -slope * mean
-            for chunk, target in voxel_chunks(sample, result):
-                target.copy_(torch.addcmul(offset, chunk.to(scale.dtype), slope).add_(target.to(scale.dtype)))
+            for values, target, total in voxel_chunks(sample, result, scratch=1):
+                target.copy_(total.copy_(target).addcmul_(values, slope).add_(offset))
         return grad_x, grad_v, grad_gamma, grad_beta, None, None, None

@@ -34,8 +34,7 @@ def _pool_channels(x: Tensor) -> Tensor:
     """Maximum and mean over channels, through float32 chunks: the bfloat16 reductions are four times slower."""
     pooled = channels_last(x.new_empty(len(x), 2, *x.shape[2:]))
     for sample, result in zip(channels_last(x), pooled, strict=True):
-        for chunk, target in voxel_chunks(sample, result):
-            values = chunk.to(torch.promote_types(x.dtype, torch.float32))
+        for values, target in voxel_chunks(sample, result):
             target[:, 0] = values.amax(1)
             target[:, 1] = values.mean(1)
     return pooled

@@ -51,9 +51,6 @@ class UpConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
-        if not torch.jit.is_scripting() and is_streamed(x):
-            out = new_volume((*x.shape[:2], *(2 * size for size in x.shape[2:])), x.dtype, x.device)
-            return torch.ops.aten.upsample_trilinear3d.out(x, out.shape[2:], False, out=out)
         return F.interpolate(x, scale_factor=2.0, mode="trilinear").to(x.dtype)
 
 

@@ -30,8 +30,8 @@ class NormReLU(nn.GroupNorm):
             mean, variance = group_moments(sample, self.num_groups)
             scale = self.weight * (variance + self.eps).rsqrt()
             shift = self.bias - mean * scale
-            for chunk, target in voxel_chunks(sample, result):
-                target.copy_(torch.addcmul(shift, chunk.to(scale.dtype), scale).relu_())
+            for values, target in voxel_chunks(sample, result):
+                target.copy_(torch.addcmul(shift, values, scale, out=values).relu_())
         return out
 
 

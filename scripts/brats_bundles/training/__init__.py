@@ -4,6 +4,7 @@ from brats_bundles.training.batches import DeviceBatch, SeededLoader
 from brats_bundles.training.cache import PackedDataset
 from brats_bundles.training.checkpoints import Checkpoints
 from brats_bundles.training.handlers import CosineSchedule, Progress, Validation
+from brats_bundles.training.optimizers import muon
 from brats_bundles.training.split import held_out_studies, prepare_split
 from brats_bundles.training.trainer import Trainer
 
@@ -17,5 +18,6 @@ __all__ = [
     "Trainer",
     "Validation",
     "held_out_studies",
+    "muon",
     "prepare_split",
 ]
