@@ -1,10 +1,6 @@
 """The bundles' inference configs as a Python call."""
 
-from pathlib import Path
-
-from monai.bundle import ConfigParser
-
-from brats_bundles.bundles import installed_bundle
+from brats_bundles.bundles import read_config
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path
 from brats_bundles.inference.cohort import StudiesFailed
@@ -15,16 +11,9 @@ def run_inference(
     dataset_dir: Pathish, output_dir: Pathish, model: str, weights: Pathish | None, **settings: str
 ) -> list[Outcome]:
     """Run a bundle's `inference.json` with these settings. It ends as the bundle command does, with `RunStopped`."""
-    root = installed_bundle(model)
-    parser = ConfigParser(ConfigParser.load_config_file(root / "configs" / "inference.json"))
-    # As `Path` objects, names that start with $, @ or % are not taken for config expressions.
-    paths: dict[str, Path] = {"bundle_root": root, "dataset_dir": as_path(dataset_dir), "output_dir": as_path(output_dir)}
-    parser.update(paths | ({} if weights is None else {"weights": as_path(weights)}))
-    for name, value in settings.items():
-        if value.startswith(("$", "@", "%")):
-            raise RunStopped(f"{name} cannot be {value}.")
-        parser[name] = value
-    evaluator = parser.get_parsed_content("evaluator")
+    paths = {"dataset_dir": dataset_dir, "output_dir": output_dir} | ({} if weights is None else {"weights": weights})
+    config = read_config(model, "inference", **{key: as_path(path) for key, path in paths.items()}, **settings)
+    evaluator = config.get_parsed_content("evaluator")
     evaluator.run()
     return evaluator.outcomes
 

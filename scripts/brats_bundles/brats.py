@@ -81,7 +81,7 @@ class Convention(StrEnum):
         """The file's value for each class."""
         return (0, *map(int, self.split("/")))
 
-    def encode(self, classes: np.ndarray) -> np.ndarray:
+    def to_labels(self, classes: np.ndarray) -> np.ndarray:
         """Classes to file values."""
         return np.where(classes == ENHANCING, np.uint8(self.values[ENHANCING]), classes)
 

@@ -1,7 +1,10 @@
-"""Where the bundles are."""
+"""Where the bundles are, and their configs."""
 
 import sys
 from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser
 
 from brats_bundles.errors import RunStopped
 
@@ -14,6 +17,17 @@ def installed_bundle(model: str) -> Path:
         raise RunStopped(f"model must be {' or '.join(MODELS)}, not {model}.")
     beside, above = (folder / f"{model}_bundle" for folder in Path(__file__).resolve().parents[1:3])
     return beside if beside.is_dir() else above
+
+
+def read_config(model: str, name: str, **settings: Any) -> ConfigParser:
+    """One of an installed bundle's configs, with these settings. Give paths as `Path`, which is never evaluated."""
+    root = installed_bundle(model)
+    for key, value in settings.items():
+        if isinstance(value, str) and value.startswith(("$", "@", "%")):
+            raise RunStopped(f"{key} cannot be {value}.")
+    return ConfigParser(
+        ConfigParser.load_config_file(root / "configs" / f"{name}.json") | {"bundle_root": root} | settings
+    )
 
 
 def running_bundle(model: str) -> str:

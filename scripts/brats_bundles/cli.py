@@ -52,6 +52,17 @@ class Commands:
         """
         self._job = partial(_demo, output, model)
 
+    @SetParseFn(str, "input", "parts")
+    def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
+        """Time both bundles and their baselines side by side. On two cores, all parts take about 45 minutes.
+
+        Args:
+            input: a folder of labelled studies. Without one, synthetic phantoms are used.
+            cases: the size of the timed cohort.
+            parts: some of cohort,agreement,cold,no_bfloat16,training,memory.
+        """
+        self._job = partial(_benchmark, input, cases, parts)
+
 
 def _segment(input: str, output: str, model: str, weights: str | None, settings: dict[str, str]) -> None:
     from brats_bundles.api import run_inference
@@ -63,6 +74,12 @@ def _demo(output: str, model: str) -> None:
     from brats_bundles.demo import run_demo
 
     run_demo(output, model)
+
+
+def _benchmark(input: str | None, cases: int, parts: str | None) -> None:
+    from brats_bundles.benchmark.suite import PARTS, run_benchmark
+
+    run_benchmark(input, cases=cases, parts=parts.split(",") if parts else PARTS)
 
 
 def main() -> None:

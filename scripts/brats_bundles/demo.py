@@ -27,4 +27,6 @@ def run_demo(output_dir: Pathish, model: str) -> None:
     )
     scores = ", ".join(f"{name} {dice(region_mask(mask, name), region_mask(truth, name)):.2f}" for name in REGIONS)
     draw_overlay(image, mask, f"Synthetic phantom, segmented by {model}").save(folder / "overlay.png")
-    logger.info("Dice against the synthetic tumour: %s\nMask:    %s\nPicture: %s", scores, mask_file, folder / "overlay.png")
+    logger.info(
+        "Dice against the synthetic tumour: %s\nMask:    %s\nPicture: %s", scores, mask_file, folder / "overlay.png"
+    )

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -60,13 +61,14 @@ def _cgroup_limits(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
     return limits
 
 
-def keep_freed_memory(largest: int) -> None:
-    """Have glibc reuse freed blocks of up to `largest` bytes, for the rest of the process.
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse large freed blocks, for the rest of the process.
 
     By default it returns them to the kernel, and every new tensor is faulted in page by page.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, largest)
-        libc.mallopt(trim_threshold, min(8 * largest, 2**31 - 1))
+        libc.mallopt(mmap_threshold, 2**30)
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -1,5 +1,6 @@
 """Reading weights, strictly."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path
+
+logger = logging.getLogger(__name__)
 
 
 def read_torch_file(path: Path) -> dict[str, Any]:
@@ -36,6 +39,7 @@ def load_weights(network: nn.Module, path: Pathish) -> nn.Module:
     network.load_state_dict(state)
     if not all_finite(network):
         raise RunStopped(f"The weights in {file} hold NaN or infinity.")
+    logger.info("Weights: %s", file)
     return network
 
 

@@ -78,7 +78,8 @@ def slrfb(w: Weights, x: Tensor) -> Tensor:
 def measegnet(w: Weights, x: Tensor, training: bool = False) -> Any:
     size = x.shape[2:]
     x = F.pad(x, (0, -size[2] % 8, 0, -size[1] % 8, 0, -size[0] % 8))
-    skips, outputs = [], []
+    skips = []
+    outputs: list[Tensor] = []
     for level in (1, 2, 3):
         encoder = w / f"encoder{level}"
         x = double_conv(encoder / "convs", x)

@@ -50,7 +50,7 @@ def resize(values: np.ndarray, shape: Sequence[int], mode: str = "trilinear") ->
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     """The smallest box around a mask that is not empty."""
-    plane = mask.any(axis=2)
+    plane = np.asarray(mask.any(axis=2))
     spans = (np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 

@@ -85,9 +85,11 @@ def _group(files: dict[str, Path]) -> dict[str, _Files]:
         if match := _NAME.fullmatch(name):
             suffix = match[2].lower()
             groups[match[1] or ""][_ROLES[suffix]].append((suffix, path))
-    strays = [groups.pop(prefix) for prefix in list(groups) if set(groups[prefix]) == {LABEL}]
-    if len(groups) == len(strays) == 1:  # A label under another name, as in BraTS 2020's case 355.
-        next(iter(groups.values())).setdefault(LABEL, strays[0][LABEL])
+    strays = [prefix for prefix, group in groups.items() if set(group) == {LABEL}]
+    if len(strays) < len(groups):
+        labels = [groups.pop(prefix)[LABEL] for prefix in strays]
+        if len(groups) == len(labels) == 1:  # A label under another name, as in BraTS 2020's case 355.
+            next(iter(groups.values())).setdefault(LABEL, labels[0])
     return groups
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,9 +21,9 @@ _LPS = orientations.axcodes2ornt("LPS")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """NIfTI's unit codes for metres and microns."""
 _GEOMETRY_FIELDS = (
-    "pixdim xyzt_units qform_code quatern_b quatern_c quatern_d qoffset_x qoffset_y qoffset_z "
-    "sform_code srow_x srow_y srow_z"
-).split()
+    *("pixdim", "xyzt_units", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,25 @@ def to_file_order(values: np.ndarray, grid: Grid) -> np.ndarray:
 
 def write_mask(path: Path, labels: np.ndarray, grid: Grid) -> None:
     """Save labels in file order. Only the header's geometry is copied: its text fields may name the patient."""
+    if path.is_file() and not _is_untouched_mask(path):
+        raise StudyError(f"{path} was edited or made by something else; move it, or choose another output folder")
     kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
     image = kind(labels, None, dtype=np.uint8)
     for field in _GEOMETRY_FIELDS:
         image.header[field] = grid.header[field]
+    image.header["descrip"] = _stamp(labels)
     with replacing(path) as file:
         file.write(gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+
+
+def _stamp(labels: np.ndarray) -> bytes:
+    """Tells a mask that can be made again from one that someone has corrected."""
+    return b"brats-bundles %08x" % zlib.crc32(labels.tobytes("F"))
+
+
+def _is_untouched_mask(path: Path) -> bool:
+    try:
+        values, grid = read_volume(path)
+    except StudyError:
+        return False
+    return bool(grid.header["descrip"] == _stamp(to_file_order(values, grid)))

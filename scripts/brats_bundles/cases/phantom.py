@@ -70,7 +70,7 @@ def write_phantom(folder: Path, *, case: str = "synthetic", seed: int = 0, scale
     affine[1, 3] = classes.shape[1] - 1
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
-    for role, values in zip((*SEQUENCES, LABEL), (*scans, Convention.UNTIL_2021.encode(classes)), strict=True):
+    for role, values in zip((*SEQUENCES, LABEL), (*scans, Convention.UNTIL_2021.to_labels(classes)), strict=True):
         image = nib.Nifti1Image(values, affine)
         image.set_qform(affine, code=1)
         image.header["descrip"] = b"synthetic phantom"

@@ -33,7 +33,7 @@ class MixedPrecisionInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         dtype = choose_dtype(inputs.device, self.precision)
         if inputs.is_cpu:
-            keep_freed_memory(2**30)
+            keep_freed_memory()
         with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
             logits = network(channels_last(convert_to_tensor(inputs, dtype=dtype)), *args, **kwargs)
         return [_plain(level) for level in logits] if isinstance(logits, list) else _plain(logits)
@@ -66,5 +66,7 @@ class WholeBrainInferer(MixedPrecisionInferer):
         return sliding_window_inference(inputs, window, 1, one_pass, overlap=0.25, mode="gaussian", device="cpu")
 
     def _affordable_voxels(self, inputs: Tensor) -> int:
-        per_voxel = _LIVE_VALUES["cpu" if inputs.is_cpu else "cuda"] * choose_dtype(inputs.device, self.precision).itemsize
+        per_voxel = (
+            _LIVE_VALUES["cpu" if inputs.is_cpu else "cuda"] * choose_dtype(inputs.device, self.precision).itemsize
+        )
         return min(_MAX_VOXELS, free_memory(inputs.device) // (per_voxel * len(inputs)))

@@ -46,22 +46,31 @@ def voxel_chunks(*samples: Tensor, scratch: int = 0) -> Iterator[tuple[Tensor, .
         yield buffers[0].copy_(views[0]), *views[1:], *buffers[1:]
 
 
-def group_moments(sample: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    """Mean and biased variance of each channel's group, as (C,) vectors of at least float32.
+@torch.jit.unused
+def spans_chunks(x: Tensor) -> bool:
+    """Whether `x` is large enough for several operators on chunks to beat one of PyTorch's on the whole."""
+    return x.numel() > 2 * CPU_CHUNK
+
+
+def group_means(values: Tensor, groups: int) -> Tensor:
+    """Each of the channels along the last axis, replaced by the mean of its group."""
+    grouped = values.unflatten(-1, (groups, -1))
+    return grouped.mean(-1, keepdim=True).expand_as(grouped).flatten(-2)
+
+
+def group_statistics(x: Tensor, groups: int, eps: float) -> tuple[Tensor, Tensor]:
+    """The mean and `1 / sqrt(variance + eps)` of each channel's group, as (N, C) tables in float32.
 
     Chunks are summed apart: one running float32 sum over millions of voxels loses three digits.
     """
-    dtype = torch.promote_types(sample.dtype, torch.float32)
-    channels = len(sample)
-    means, variances, counts = [], [], []
-    for (chunk,) in voxel_chunks(sample):
-        mean, variance = torch.batch_norm_update_stats(chunk, None, None, 0.0)
-        means.append(mean)
-        variances.append(variance)
-        counts.append(len(chunk))
-    mean, variance = (torch.stack(parts).view(len(counts), groups, -1) for parts in (means, variances))
-    share = torch.full((len(counts), 1, 1), counts[0] / sum(counts), dtype=dtype, device=sample.device)
-    share[-1] *= counts[-1] / counts[0]
-    centre = (mean * share).sum(0).mean(1, keepdim=True)
-    spread = ((variance + (mean - centre).square()) * share).sum(0).mean(1, keepdim=True)
-    return centre.expand(-1, channels // groups).flatten(), spread.expand(-1, channels // groups).flatten()
+    moments, counts = [], []
+    for sample in x:
+        for (values,) in voxel_chunks(sample):
+            moments += torch.batch_norm_update_stats(values, None, None, 0.0)
+            counts.append(len(values))
+    means, variances = torch.stack(moments).view(len(x), -1, 2, x.shape[1]).unbind(2)
+    shares = torch.full_like(means, counts[0] / x[0, 0].numel())
+    shares[:, -1] *= counts[-1] / counts[0]
+    mean = group_means((means * shares).sum(1), groups)
+    variance = group_means(((variances + (means - mean[:, None]).square()) * shares).sum(1), groups)
+    return mean, (variance + eps).rsqrt()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from brats_bundles.kernels.chunks import channels_last, group_moments, voxel_chunks
+from brats_bundles.kernels.chunks import channels_last, group_means, group_statistics, voxel_chunks
 
 
 def evonorm(x: Tensor, v: Tensor, gamma: Tensor, beta: Tensor, groups: int, eps: float, inplace: bool) -> Tensor:
@@ -20,8 +20,7 @@ class _EvoNorm(torch.autograd.Function):
         ctx: Any, x: Tensor, v: Tensor, gamma: Tensor, beta: Tensor, groups: int, eps: float, inplace: bool
     ) -> Tensor:
         out = x if inplace else torch.empty_like(x)
-        means, variances = (torch.stack(m) for m in zip(*(group_moments(s, groups) for s in x), strict=True))
-        inverse_stds = (variances + eps).rsqrt()
+        means, inverse_stds = group_statistics(x, groups, eps)
         for sample, result, scale in zip(x, out, gamma * inverse_stds, strict=True):
             for values, target, gated in voxel_chunks(sample, result, scratch=1):
                 torch.mul(values, v, out=gated).sigmoid_().mul_(values)
@@ -50,8 +49,7 @@ class _EvoNorm(torch.autograd.Function):
                 grad_v.addcmul_(through_gate.mul_(values).sum(0), scale)
             grad_gamma += grad_scale * inverse_std
             # Every value also moves its group's standard deviation.
-            per_group = (grad_scale * scale).view(ctx.groups, -1)
-            slope = -per_group.mean(1, keepdim=True).expand_as(per_group).flatten() * inverse_std**2 / sample[0].numel()
+            slope = -group_means(grad_scale * scale, ctx.groups) * inverse_std**2 / sample[0].numel()
             offset = -slope * mean
             for values, target, total in voxel_chunks(sample, result, scratch=1):
                 target.copy_(total.copy_(target).addcmul_(values, slope).add_(offset))

@@ -17,7 +17,9 @@ class ChannelAttention(nn.Module):
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
         self.conv = nn.Conv1d(1, 1, 3, padding=1, bias=False)
-        self.project = nn.Linear(in_channels, out_channels, bias=False) if in_channels != out_channels else nn.Identity()
+        self.project = (
+            nn.Linear(in_channels, out_channels, bias=False) if in_channels != out_channels else nn.Identity()
+        )
 
     def forward(self, averages: Tensor) -> Tensor:
         return self.project(self.conv(averages[:, None])[:, 0]).sigmoid()[:, :, None, None, None]

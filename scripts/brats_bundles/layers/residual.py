@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from brats_bundles.kernels.chunks import channels_last, group_moments, voxel_chunks
-from brats_bundles.kernels.dispatch import is_streamed
-from brats_bundles.kernels.slabs import output_for
+from brats_bundles.kernels.chunks import spans_chunks
+from brats_bundles.kernels.dispatch import is_eager
+from brats_bundles.kernels.group_norm import group_norm_relu
 from brats_bundles.layers.convolution import JoinedConv
 
 
@@ -19,20 +19,9 @@ class NormReLU(nn.GroupNorm):
         self.inplace = inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and is_streamed(x):
-            return self._forward_in_chunks(channels_last(x))
+        if not torch.jit.is_scripting() and is_eager(x) and spans_chunks(x):
+            return group_norm_relu(x, self.weight, self.bias, self.num_groups, self.eps, self.inplace)
         return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps).to(x.dtype).relu()
-
-    @torch.jit.unused
-    def _forward_in_chunks(self, x: Tensor) -> Tensor:
-        out = output_for(x, x.shape[1], x.dtype, inplace=self.inplace)
-        for sample, result in zip(x, out, strict=True):
-            mean, variance = group_moments(sample, self.num_groups)
-            scale = self.weight * (variance + self.eps).rsqrt()
-            shift = self.bias - mean * scale
-            for values, target in voxel_chunks(sample, result):
-                target.copy_(torch.addcmul(shift, values, scale, out=values).relu_())
-        return out
 
 
 class PlainBlock(nn.Module):

@@ -11,7 +11,7 @@ EMPTY_HD95 = 373.128664
 """BraTS 2021's distance, in mm, when just one mask is empty: the diagonal of its grid."""
 
 
-def _share(part: int, whole: int, if_empty: float) -> float:
+def _share(part: int | np.integer, whole: int | np.integer, if_empty: float) -> float:
     return float(part / whole) if whole else if_empty
 
 

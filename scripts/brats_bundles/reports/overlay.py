@@ -21,7 +21,7 @@ def draw_overlay(image: np.ndarray, classes: np.ndarray, title: str) -> Image.Im
     panels = {name: _grey(volume[:, :, level].T) for name, volume in zip(SEQUENCES, image, strict=True)}
     panels["Mask on T1c"] = painted = panels["T1c"].copy()
     for value, (_, colour) in _LEGEND.items():
-        where = classes[:, :, level].T == value
+        where = value == classes[:, :, level].T
         painted[where] = 0.4 * painted[where] + 0.6 * np.array(colour)
     strip = Image.fromarray(np.hstack([np.pad(panel, ((4, 4), (4, 4), (0, 0))) for panel in panels.values()]))
     strip = strip.resize((strip.width * _ZOOM, strip.height * _ZOOM), Image.Resampling.NEAREST)
@@ -30,7 +30,9 @@ def draw_overlay(image: np.ndarray, classes: np.ndarray, title: str) -> Image.Im
     pen = ImageDraw.Draw(picture)
     pen.text((8, 4), f"{title}. For research, not for clinical use.", "white", font_size=18)
     for index, name in enumerate(panels):
-        pen.text(((index + 0.5) * strip.width / len(panels), _TEXT_HEIGHT + 6), name, "white", anchor="ma", font_size=16)
+        pen.text(
+            ((index + 0.5) * strip.width / len(panels), _TEXT_HEIGHT + 6), name, "white", anchor="ma", font_size=16
+        )
     bottom = picture.height - _TEXT_HEIGHT
     pen.text((8, bottom), "The subject's right is on the left.", "silver", font_size=16)
     for index, (name, colour) in enumerate(_LEGEND.values()):

@@ -1,7 +1,7 @@
 """What the training configs add to MONAI's engines."""
 
 from brats_bundles.training.batches import DeviceBatch, SeededLoader
-from brats_bundles.training.cache import PackedDataset
+from brats_bundles.training.cache import PackedDataset, StudyCache
 from brats_bundles.training.checkpoints import Checkpoints
 from brats_bundles.training.handlers import CosineSchedule, Progress, Validation
 from brats_bundles.training.optimizers import muon
@@ -15,6 +15,7 @@ __all__ = [
     "PackedDataset",
     "Progress",
     "SeededLoader",
+    "StudyCache",
     "Trainer",
     "Validation",
     "held_out_studies",

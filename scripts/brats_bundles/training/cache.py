@@ -22,8 +22,8 @@ from brats_bundles.hardware import free_memory
 
 logger = logging.getLogger(__name__)
 
-_MEMORY_SHARE = 0.3
-"""Of the free memory, for one dataset. The rest is for the other dataset and, on the CPU, for the training step."""
+_MEMORY_SHARE = 0.4
+"""Of the free memory. The rest is for loading and, on the CPU, for the training step."""
 
 
 @dataclass(frozen=True)
@@ -54,68 +54,73 @@ class _Packed:
         return {"image": image, "label": label.reshape(1, *self.shape)}
 
 
-class PackedDataset(Dataset):
-    """Runs `preprocessing` on every study once, and `transform` on every access. Unusable studies are left out.
+class StudyCache:
+    """Runs `preprocessing` on each study once, and keeps the result.
 
     Studies stay in memory up to `memory_gb`, by default a share of what is free. The rest go to a nameless file in
-    `cache_dir`. Nothing outlives the process, so the cache cannot be stale and leaves no scan behind.
+    `folder`. Nothing outlives the process, so the cache cannot be stale and leaves no scan behind.
     """
 
-    def __init__(
-        self,
-        data: Sequence[Any],
-        preprocessing: Callable[[Any], Any],
-        *,
-        cache_dir: Pathish,
-        memory_gb: float | None = None,
-        transform: Callable[[Any], Any] | None = None,
-    ) -> None:
-        super().__init__([], transform)
-        self._folder = make_folder(cache_dir)
+    def __init__(self, preprocessing: Callable[[Any], Any], *, folder: Pathish, memory_gb: float | None = None) -> None:
+        self.preprocessing = preprocessing
+        self._folder = make_folder(folder)
         self._room = _MEMORY_SHARE * free_memory(torch.device("cpu")) if memory_gb is None else memory_gb * 1e9
-        self._entries: list[_Packed | int] = []
+        self._entries: dict[str, _Packed | int] = {}
         self._file: BinaryIO | None = None
         self._lock = threading.Lock()
-        self.skipped: dict[str, str] = {}
 
-        def pack(study: Any) -> _Packed:
-            done = preprocessing(study)
-            return _Packed.of(done["image"], done["label"])
+    def admit(self, studies: Sequence[Any]) -> list[Any]:
+        """Preprocess those studies that are new, and return all that are usable. The others are logged."""
+        if new := [study for study in studies if _key(study) not in self._entries]:
+            reads = read_ahead(self._pack, new, min(8, torch.get_num_threads()))
+            for study, read in zip(tqdm(new, desc="Preprocessing", disable=None, leave=False), reads, strict=True):
+                if error := read.exception():
+                    logger.error("Leaving out %s: %s", study.get("case", study["image"]), describe(error))
+                else:
+                    self._entries[_key(study)] = self._store(read.result())
+            on_disk = sum(isinstance(entry, int) for entry in self._entries.values())
+            logger.info("Preprocessed studies: %d in memory, %d on disk.", len(self._entries) - on_disk, on_disk)
+        return [study for study in studies if _key(study) in self._entries]
 
-        usable = []
-        reads = read_ahead(pack, data, min(8, torch.get_num_threads()))
-        for study, read in zip(tqdm(data, desc="Preprocessing", disable=None, leave=False), reads, strict=True):
-            if error := read.exception():
-                name = str(study.get("case", study["image"]))
-                self.skipped[name] = describe(error)
-                logger.error("Leaving out %s: %s", name, self.skipped[name])
-            else:
-                self._store(read.result())
-                usable.append(study)
-        if not usable:
-            raise RunStopped(f"None of the {len(data)} studies in this part of the split is usable.")
-        self.data = usable
-        on_disk = sum(isinstance(entry, int) for entry in self._entries)
-        logger.info("Preprocessed %d studies: %d in memory, %d on disk.", len(usable), len(usable) - on_disk, on_disk)
+    def fetch(self, study: Any) -> dict[str, np.ndarray]:
+        """An admitted study's `image` (4, X, Y, Z) in float16 and `label` (1, X, Y, Z) as classes."""
+        entry = self._entries[_key(study)]
+        if isinstance(entry, _Packed):
+            return entry.unpack()
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(entry)
+            return pickle.load(self._file).unpack()
 
-    def _store(self, packed: _Packed) -> None:
+    def _pack(self, study: Any) -> _Packed:
+        done = self.preprocessing(study)
+        return _Packed.of(done["image"], done["label"])
+
+    def _store(self, packed: _Packed) -> _Packed | int:
         size = sum(part.nbytes for part in vars(packed).values() if isinstance(part, np.ndarray))
         self._room -= size
         if self._room >= 0:
-            self._entries.append(packed)
-            return
+            return packed
         if shutil.disk_usage(self._folder).free < 2 * size:
             raise RunStopped(f"{self._folder} has no room for the cache, about 12 MB a study. Set cache_dir.")
         self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (lives as long as we do)
-        self._entries.append(self._file.seek(0, os.SEEK_END))
+        offset = self._file.seek(0, os.SEEK_END)
         pickle.dump(packed, self._file, protocol=5)
+        return offset
+
+
+def _key(study: Any) -> str:
+    return repr((study["image"], study.get("label")))
+
+
+class PackedDataset(Dataset):
+    """The usable studies of `data`, served from `cache`, with `transform` run on every access."""
+
+    def __init__(self, data: Sequence[Any], cache: StudyCache, transform: Callable[[Any], Any] | None = None) -> None:
+        super().__init__(cache.admit(data), transform)
+        if not self.data:
+            raise RunStopped(f"None of these {len(data)} studies is usable.")
+        self.cache = cache
 
     def _transform(self, index: int) -> Any:
-        entry = self._entries[index]
-        if isinstance(entry, int):
-            assert self._file is not None
-            with self._lock:
-                self._file.seek(entry)
-                entry = pickle.load(self._file)
-        assert isinstance(entry, _Packed)
-        return self.transform(entry.unpack())
+        return self.transform(self.cache.fetch(self.data[index]))

@@ -1,27 +1,21 @@
 """A run's `split.json`."""
 
 import json
-import logging
 
 from brats_bundles.cases import Study, find_studies, split_studies
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path, replacing
+from brats_bundles.training.cache import StudyCache
 from brats_bundles.training.checkpoints import CHECKPOINT, run_folder
 
-logger = logging.getLogger(__name__)
 
-
-def prepare_split(dataset_dir: Pathish, output_dir: Pathish, *, seed: int, val_fraction: float) -> dict[str, list[Study]]:
-    """Find the labelled studies, split them, and save their names. A resumed run must come to the same split."""
-    usable = []
-    for study in find_studies(dataset_dir):
-        if problem := study.get("problem", "" if "label" in study else "no label file (its name ends in seg)"):
-            logger.error("Leaving out %s: %s", study["case"], problem)
-        else:
-            usable.append(study)
-    split = split_studies(usable, seed=seed, val_fraction=val_fraction)
-    names = {part: [study["case"] for study in studies] for part, studies in split.items()}
+def prepare_split(
+    dataset_dir: Pathish, output_dir: Pathish, *, cache: StudyCache, seed: int, val_fraction: float
+) -> dict[str, list[Study]]:
+    """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
+    split = split_studies(cache.admit(find_studies(dataset_dir)), seed=seed, val_fraction=val_fraction)
+    names = {part: [study["case"] for study in studies] for part, studies in split.items()}
     if path.with_name(CHECKPOINT).exists() and path.exists() and json.loads(path.read_bytes()) != names:
         raise RunStopped(
             f"{path.parent} holds a run on another split. Restore its studies, seed and val_fraction to resume, "

@@ -27,7 +27,7 @@ class LogitsToMaskd(Transform):
         classes = placement.paste(classes_from_logits(logits))
         inside = classes[placement.box]
         volumes = {name: np.count_nonzero(region_mask(inside, name)) * placement.grid.voxel_ml for name in REGIONS}
-        labels = to_file_order(data["convention"].encode(classes), placement.grid)
+        labels = to_file_order(data["convention"].to_labels(classes), placement.grid)
         return {**data, "pred": labels[None], "classes": classes, "volumes": volumes}
 
 

@@ -1,0 +1,174 @@
+"""The benchmark's parts. Each prints a Markdown table as it goes."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from brats_bundles import api
+from brats_bundles.benchmark import baselines, floor, steps
+from brats_bundles.benchmark.processes import Measurement, measure_call, measure_python
+from brats_bundles.brats import REGIONS, Convention, region_mask
+from brats_bundles.bundles import MODELS, installed_bundle
+from brats_bundles.cases import Study, find_studies
+from brats_bundles.cases.brain import read_brain, read_classes
+from brats_bundles.cases.phantom import write_phantom
+from brats_bundles.errors import RunStopped
+from brats_bundles.hardware import choose_device, choose_dtype
+from brats_bundles.metrics import dice
+
+PARTS = ("cohort", "agreement", "cold", "no_bfloat16", "training", "memory")
+_INTERFACES = ("bundle command", "command line", "Python call")
+_NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str]) -> None:
+    """Time `parts` on the studies in `dataset_dir`, or on synthetic phantoms."""
+    if unknown := set(parts) - set(PARTS):
+        raise RunStopped(f"parts must be among {','.join(PARTS)}, not {','.join(sorted(unknown))}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        if dataset_dir is None:
+            dataset_dir = f"{scratch}/synthetic"
+            for seed, scale in enumerate(np.linspace(0.95, 1.1, cases)):
+                write_phantom(Path(dataset_dir), case=f"synthetic{seed}", seed=seed, scale=scale)
+        studies = [study for study in find_studies(dataset_dir) if "problem" not in study and "label" in study]
+        if len(studies) < cases:
+            raise RunStopped(f"The benchmark needs {cases} labelled studies; {dataset_dir} has {len(studies)}.")
+        device = choose_device()
+        name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
+        print(f"{name}, {torch.get_num_threads()} threads, {choose_dtype(device)}, PyTorch {torch.__version__}")
+        suite = _Suite(studies, cases, Path(scratch))
+        for part in parts:
+            getattr(suite, part)()
+
+
+def _table(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    _row(*columns)
+    _row(*["---"] * len(columns))
+
+
+def _row(*cells: str | float) -> None:
+    print("|", " | ".join(cell if isinstance(cell, str) else f"{cell:.2f}" for cell in cells), "|", flush=True)
+
+
+class _Suite:
+    def __init__(self, studies: list[Study], cases: int, scratch: Path) -> None:
+        self.studies, self.cases, self.scratch = studies, cases, scratch
+        self._numbers = itertools.count()
+        self._product = cache(self._time_product)
+        self._timed_cohort = self._link(studies[:cases])
+
+    def cohort(self) -> None:
+        self._race(f"{self.cases} cases, whole process", self._timed_cohort, [baselines.zoo], ["measegnet"])
+
+    def cold(self) -> None:
+        by_size = sorted(self.studies, key=lambda study: read_brain(study["image"])[0].size)
+        for name, study in (("smallest", by_size[0]), ("largest", by_size[-1])):
+            shape = "×".join(map(str, read_brain(study["image"])[1].view_shape))
+            peers = [baselines.zoo, baselines.nnunet] if name == "smallest" else [baselines.zoo]
+            self._race(f"One case from a cold start: the {name} brain, {shape}", self._link([study]), peers, [])
+
+    def no_bfloat16(self) -> None:
+        folder = self._link(self.studies[:1])
+        _table("One case on the CPU, held to AVX2", "MEASegNet", "Seconds", "Peak GB", "Speed against plain")
+        slow = measure_call(baselines.plain_network, "measegnet", folder, self._new(), environment=_NO_BFLOAT16)
+        fast = measure_call(api.segment, folder, self._new(), environment=_NO_BFLOAT16)
+        for name, run in (("plain", slow), ("Python call", fast)):
+            _row(name, run.seconds, run.peak_bytes / 1e9, slow.seconds / run.seconds)
+
+    def memory(self) -> None:
+        _table("Peak memory by cohort size", "Bundle", "Cases", "Seconds per case", "Peak GB")
+        tenfold = self._link(self.studies[: self.cases] * 10)
+        for model, (folder, count) in itertools.product(
+            MODELS, ((self._timed_cohort, self.cases), (tenfold, 10 * self.cases))
+        ):
+            run = self._product(model, "command line", folder)
+            _row(model, str(count), run.seconds / count, run.peak_bytes / 1e9)
+
+    def training(self) -> None:
+        size = 128 if torch.cuda.is_available() else 64
+        columns = ("Plain s", "Ours s", "Speed against plain", "Plain GB", "Ours GB", "Epoch over bare steps")
+        _table(f"A training step at {size}³, with the paper's loss and optimiser", "Bundle", *columns)
+        for model in MODELS:
+            slow, fast = (measure_call(steps.step, model, size, is_plain) for is_plain in (True, False))
+            full = measure_call(steps.epoch, model, size, self._timed_cohort, self._new())
+            assert slow.value and fast.value and full.value
+            peaks = ((run.gpu_bytes or run.peak_bytes) / 1e9 for run in (slow, fast))
+            _row(model, slow.value, fast.value, slow.value / fast.value, *peaks, full.value / fast.value)
+
+    def agreement(self) -> None:
+        columns = ("Dice between the two", "Plain against labels", "Ours against labels")
+        _table(
+            f"The default path against plain float32, mean of {len(self.studies)} cases", "Bundle", "Region", *columns
+        )
+        for model in MODELS:
+            folders = [self._masks(model, name) for name in ("plain", "command line")]
+            plain_todo, our_todo = (
+                [study for study in self.studies if not (folder / _mask_name(study)).exists()] for folder in folders
+            )
+            if torch.cuda.is_available():  # The timed plain run was under autocast.
+                plain_todo = self.studies
+            if plain_todo:
+                measure_call(baselines.plain_network, model, self._link(plain_todo), folders[0], True)
+            if our_todo:
+                measure_call(api.segment, self._link(our_todo), folders[1], model=model)
+            means = np.mean([_three_way_dice(study, folders) for study in self.studies], axis=0)
+            for region, values in zip(REGIONS, means, strict=True):
+                _row(model, region, *(f"{value:.4f}" for value in values))
+
+    def _race(self, title: str, folder: Path, peers: list[Callable[..., None]], plain_models: list[str]) -> None:
+        _table(title, "Pipeline", "Seconds", "Peak GB", "Speed against zoo", "Speed against plain", "Time over floor")
+        runs = {peer.__name__: measure_call(peer, folder, self._new()) for peer in peers}
+        for model in plain_models:
+            runs[f"{model}, plain"] = measure_call(baselines.plain_network, model, folder, self._masks(model, "plain"))
+        for name, run in runs.items():
+            _row(name, run.seconds, run.peak_bytes / 1e9, runs["zoo"].seconds / run.seconds, "", "")
+        for model in MODELS:
+            least = floor.floor_seconds(model, str(folder))
+            for interface in _INTERFACES:
+                run = self._product(model, interface, folder)
+                zoo, plain = (runs[n].seconds / run.seconds if n in runs else "" for n in ("zoo", f"{model}, plain"))
+                _row(f"{model}, {interface}", run.seconds, run.peak_bytes / 1e9, zoo, plain, run.seconds / least)
+
+    def _time_product(self, model: str, interface: str, folder: Path) -> Measurement:
+        out = self._masks(model, interface)
+        if interface == "Python call":
+            return measure_call(api.segment, folder, out, model=model)
+        if interface == "command line":
+            return measure_python(["-m", "brats_bundles", "segment", folder, out, "--model", model])
+        config = installed_bundle(model) / "configs" / "inference.json"
+        options = ["--config_file", config, "--dataset_dir", folder, "--output_dir", out]
+        return measure_python(["-m", "monai.bundle", "run", "inference", *options])
+
+    def _masks(self, model: str, maker: str) -> Path:
+        return self.scratch / f"{model}-{maker.split()[0]}"
+
+    def _new(self) -> Path:
+        return self.scratch / f"job{next(self._numbers)}"
+
+    def _link(self, studies: Iterable[Study]) -> Path:
+        """A cohort made of links."""
+        root = self._new()
+        for index, study in enumerate(studies):
+            folder = root / f"{index:04}"
+            folder.mkdir(parents=True)
+            for path in map(Path, (*study["image"], study["label"])):
+                (folder / path.name).symlink_to(path)
+        return root
+
+
+def _mask_name(study: Study) -> str:
+    return f"{study['case']}.nii.gz"
+
+
+def _three_way_dice(study: Study, folders: list[Path]) -> list[list[float]]:
+    grid, named = read_brain(study["image"])[1].grid, Convention(study["convention"])
+    paths = [Path(study["label"]), *(folder / _mask_name(study) for folder in folders)]
+    maps = [read_classes(path, grid, named, None)[0] for path in paths]
+    masks = ([region_mask(classes, region) for classes in maps] for region in REGIONS)
+    return [[dice(plain, ours), dice(plain, truth), dice(ours, truth)] for truth, plain, ours in masks]

@@ -1,0 +1,56 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from brats_bundles.hardware import choose_dtype
+from brats_bundles.kernels import depthwise, slabs
+from brats_bundles.kernels.chunks import channels_last, group_statistics
+from brats_bundles.layers import JoinedConv
+from helpers import relative_error
+
+sizes = st.tuples(*[st.integers(1, 11)] * 3)
+
+
+@given(sizes, st.sampled_from([3, 5, 7]), st.integers(1, 3))
+def test_depthwise_equals_pytorchs_at_any_size(size, kernel, dilation):
+    shapes = ((2, 3, *size), (3, 1, kernel, kernel, kernel), (3,))
+    wrt = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    expected = F.conv3d(*wrt, padding="same", dilation=dilation, groups=3)
+    upstream = torch.randn_like(expected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(depthwise, "_GRADIENT_TAPS", 40)
+        found = depthwise.depthwise_conv(*wrt, dilation)
+        gradients = torch.autograd.grad(found, wrt, upstream)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected, wrt, upstream))
+
+
+@given(st.integers(1, 40), st.integers(1, 4), st.integers(1, 400))
+def test_slabs_may_overwrite_their_input(depth, halo, budget):
+    x, other = (channels_last(torch.randn(1, 2, depth, 2, 3)) for _ in range(2))
+    weight = torch.randn(2, 4, 2 * halo + 1, 1, 1)
+    expected = F.conv3d(torch.cat([x, other], 1), weight, padding="same")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slabs, "SLAB_VALUES", budget)
+        slabs.map_slabs(lambda slab: F.conv3d(slab, weight), [x, other], x, halo=halo)
+    torch.testing.assert_close(x, expected)
+
+
+def test_moments_stay_exact_over_a_whole_brain_with_a_flat_background():
+    x = torch.full((1, 8, 144, 176, 144), 0.7)
+    x[:, :, 60:90] += torch.randn(1, 8, 30, 176, 144)
+    variance, mean = torch.var_mean(x.double().view(2, -1), dim=1, correction=0)
+    for found, expected in zip(group_statistics(channels_last(x), 2, 0), (mean, variance.rsqrt()), strict=True):
+        assert relative_error(found, expected.repeat_interleave(4)) < 2e-4
+
+
+@pytest.mark.skipif(choose_dtype("cpu") != torch.bfloat16, reason="this CPU has no bfloat16")
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+def test_bfloat16_weight_gradient_of_a_thin_volume(depth):
+    conv, x = JoinedConv(128, 128), channels_last(torch.randn(1, 128, depth, 4, 4))
+    (expected,) = torch.autograd.grad(conv(x), conv.weight, x)
+    with torch.autocast("cpu"):
+        y = conv(x)
+    assert relative_error(torch.autograd.grad(y, conv.weight, x.to(y.dtype))[0], expected) < 0.01

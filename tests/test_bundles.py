@@ -1,0 +1,76 @@
+"""What MONAI's tools ask of a bundle."""
+
+import json
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow
+
+from brats_bundles.bundles import MODELS, read_config
+from helpers import ROOT, config, relative_error, run
+
+pytestmark = pytest.mark.parametrize("model", MODELS)
+
+
+def read(model, name):
+    return json.loads(Path(config(model, name)).read_text())
+
+
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+@pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
+def test_ids_and_an_initialize_that_needs_no_data(model, name, kind):
+    workflow = ConfigWorkflow(config(model, name), logging_file=False, workflow_type=kind)
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+def test_repeats_are_equal(model):
+    train, inference = read(model, "train"), read(model, "inference")
+    del train["preprocessing"]["transforms"][0]["labelled"]
+    for key in ("network_def", "preprocessing", "weights", "bundle_root"):
+        assert train[key] == inference[key]
+    assert train["validate"]["inferer"] == inference["inferer"]
+    assert (
+        read(model, "evaluate")["validate#postprocessing"]["transforms"][:-1]
+        == inference["postprocessing"]["transforms"]
+    )
+
+
+def test_defaults_are_the_papers(model):
+    parser = read_config(model, "train")
+    optimizer = parser.get_parsed_content("optimizer")
+    found = (type(optimizer).__name__, optimizer.defaults["lr"], parser["epochs"])
+    assert found == {"measegnet": ("Ranger", 3e-4, 150), "residual_se": ("Adam", 1e-3, 100)}[model]
+    assert (parser["patch_size"], parser["batch_size"], parser["val_fraction"]) == (128, 1, 0.2)
+
+
+def test_files_and_flat_float16_weights(model):
+    root = ROOT / f"{model}_bundle"
+    assert (root / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    for name in ("README.md", "data_license.txt"):
+        assert "non-commercial" in (root / "docs" / name).read_text()
+    assert {tensor.dtype for tensor in torch.load(root / "models" / "model.pt").values()} == {torch.float16}
+
+
+def test_metadata_fits_the_zoos_schema(model, shared):
+    metadata = read(model, "metadata")
+    jsonschema.validate(metadata, json.loads((shared / "meta_schema_20240725.json").read_text()))
+    assert metadata["version"] in metadata["changelog"]
+
+
+def test_torchscript_export(model, tmp_path):
+    files = {
+        "filepath": tmp_path / "model.ts",
+        "ckpt_file": ROOT / f"{model}_bundle" / "models" / "model.pt",
+        "meta_file": config(model, "metadata"),
+        "config_file": config(model, "inference"),
+    }
+    options = [f"--{key}={path}" for key, path in files.items()]
+    done = run(sys.executable, "-m", "monai.bundle", "ckpt_export", "network_def", *options)
+    assert done.returncode == 0, done.text
+    network, x = read_config(model, "inference").get_parsed_content("network").eval(), torch.randn(1, 4, 37, 40, 26)
+    with torch.no_grad():
+        assert relative_error(torch.jit.load(files["filepath"])(x), network(x)) < 1e-4
