@@ -24,6 +24,7 @@ def touch(folder, prefix, endings=OLD, extension=".nii.gz"):
         ("Brats18_CBICA_AAB_1", OLD, ".nii.gz", "1/2/4"),
         ("BraTS-GLI-00001-000", ("-t1c", "-t1n", "-t2w", "-t2f", "-seg"), ".nii.gz", "1/2/3"),
         ("UPENN-GBM-00001_11", ("_T1GD", "_T1", "_T2", "_FLAIR", "_segm"), ".nii", "1/2/4"),
+        ("subject_t2", OLD, ".nii", "1/2/4"),
         ("Müller 1.2_t1", (" T1c", " T1", " T2", " T2_FLAIR", " seg"), ".NII.GZ", "1/2/4"),
     ],
 )
@@ -72,6 +73,19 @@ def test_a_folder_of_unknown_names_is_a_failed_study_only_if_it_looks_like_one(t
     touch(tmp_path / "masks", "a", [""])
     touch(tmp_path / "b", "b", ["_seg"])
     assert [(study["case"], "problem" in study) for study in find_studies(tmp_path)] == [("a", False), ("b", True)]
+
+
+def test_an_empty_folder_among_studies_is_a_failed_study(tmp_path):
+    touch(tmp_path / "a", "a")
+    for name in ("b", "out", "a/notes"):
+        (tmp_path / name).mkdir()
+    found = [(study["case"], study.get("problem")) for study in find_studies(tmp_path, tmp_path / "out")]
+    assert found == [("a", None), ("b", "its folder is empty")]
+
+
+def test_a_prediction_is_not_taken_for_the_label(tmp_path):
+    touch(tmp_path, "a", (*OLD[:4], "_predicted_seg"))
+    assert ["label" in study for study in find_studies(tmp_path)] == [False]
 
 
 def test_nothing_to_find(tmp_path):

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from brats_bundles import layers
 from brats_bundles.benchmark import plain
+from brats_bundles.layers.channel_attention import global_average
 from helpers import relative_error, shaken, weights_of
 
 BLOCKS = {
@@ -63,6 +64,10 @@ def test_pooling(gradients):
     x = torch.randn(2, 8, 6, 4, 10)
     with torch.set_grad_enabled(gradients):
         torch.testing.assert_close(layers.MaxAvgPool()(x), torch.cat([F.max_pool3d(x, 2), F.avg_pool3d(x, 2)], 1))
+
+
+def test_the_global_average_does_not_overflow_float16():
+    assert global_average(torch.full((1, 2, 64, 64, 64), 3.0).half()).tolist() == [[3, 3]]
 
 
 def test_evonorm_on_numbers_worked_by_hand():

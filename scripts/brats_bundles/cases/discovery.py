@@ -31,28 +31,40 @@ class Study(TypedDict):
     problem: NotRequired[str]
 
 
-def find_studies(dataset_dir: Pathish) -> list[Study]:
-    """Every study in or under `dataset_dir`, in a stable order and with unique names."""
+def find_studies(dataset_dir: Pathish, output_dir: Pathish | None = None) -> list[Study]:
+    """Every study in or under `dataset_dir`, in a stable order and with unique names.
+
+    An empty folder beside studies counts as a study with a problem, unless it is `output_dir`.
+    """
     root = as_path(dataset_dir).absolute()
     if not root.is_dir():
         raise RunStopped(f"{root} is not a folder. Name one study's folder, or a folder of studies.")
+    output = None if output_dir is None else as_path(output_dir).resolve()
     found: list[tuple[Path, Study]] = []
     ignored: list[Path] = []
+    empty: list[Path] = []
     for folder, files in _walk(root, frozenset()):
         if isinstance(files, OSError):
-            found.append((folder, {"case": folder.name, "image": [], "problem": f"cannot list it: {files.strerror}"}))
-            continue
-        groups = _group(files)
-        found += [(folder, _study(prefix or folder.resolve().name, group)) for prefix, group in groups.items()]
-        if not groups:
+            found.append((folder, unreadable(folder.name, f"cannot list its folder: {files.strerror}")))
+        elif groups := _group(files):
+            found += [(folder, _study(prefix or folder.resolve().name, group)) for prefix, group in groups.items()]
+        elif folder.resolve() != output:
             ignored += files.values()
-    expected = "files named like CASE_t1ce, _t1, _t2 and _flair, or CASE-t1c, -t1n, -t2w and -t2f (.nii or .nii.gz)"
+            empty += [] if any(folder.glob("[!.]*")) else [folder]
     if not found:
+        expected = "names like CASE_t1ce, _t1, _t2 and _flair, or CASE-t1c, -t1n, -t2w and -t2f (.nii or .nii.gz)"
         seen = f"only others, such as {ignored[0].relative_to(root)}" if ignored else "no NIfTI file"
         raise RunStopped(f"No studies in {root}: expected {expected}; found {seen}.")
     if ignored:
         logger.warning("Passing over %d NIfTI files whose names give no sequence, such as %s", len(ignored), ignored[0])
+    cohorts = {folder.parent for folder, _ in found}
+    found += [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty if folder.parent in cohorts]
     return _with_unique_names(found, root)
+
+
+def unreadable(case: str, problem: str) -> Study:
+    """A study that is known only by its name and by what is wrong with it."""
+    return {"case": case, "image": [], "problem": problem}
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, dict[str, Path] | OSError]]:
@@ -81,15 +93,18 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, dict
 def _group(files: dict[str, Path]) -> dict[str, _Files]:
     """One folder's files by the prefix before their sequence. Different prefixes are different subjects."""
     groups: dict[str, _Files] = defaultdict(lambda: defaultdict(list))
-    for name, path in files.items():
-        if match := _NAME.fullmatch(name):
-            suffix = match[2].lower()
-            groups[match[1] or ""][_ROLES[suffix]].append((suffix, path))
+    matches = [(match, path) for name, path in files.items() if (match := _NAME.fullmatch(name))]
+    prefixes = {match[1] for match, _ in matches}
+    for match, path in matches:
+        prefix, suffix = match[1] or "", match[2].lower()
+        if suffix.endswith("flair") and (longer := match.string[: match.end(2) - len("_flair")]) in prefixes:
+            prefix = longer  # In CASE_t2_flair, t2 may be the second time point.
+        groups[prefix][_ROLES[suffix]].append((suffix, path))
     strays = [prefix for prefix, group in groups.items() if set(group) == {LABEL}]
     if len(strays) < len(groups):
-        labels = [groups.pop(prefix)[LABEL] for prefix in strays]
-        if len(groups) == len(labels) == 1:  # A label under another name, as in BraTS 2020's case 355.
-            next(iter(groups.values())).setdefault(LABEL, labels[0])
+        labels = [claim for prefix in strays for claim in groups.pop(prefix)[LABEL] if claim[0] == "segm"]
+        if len(groups) == len(labels) == 1:  # BraTS 2020's case 355 has W39_1998.09.19_Segm.nii.
+            next(iter(groups.values())).setdefault(LABEL, labels)
     return groups
 
 

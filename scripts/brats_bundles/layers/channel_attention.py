@@ -1,11 +1,14 @@
 """The channel attention that PCSAB and SLRFB share (MEASegNet, equations 1 to 3)."""
 
+import torch
 from torch import Tensor, nn
 
 
 def global_average(x: Tensor) -> Tensor:
     """The mean over space, (N, C). Unlike `mean`, `sum` makes no float32 copy of a bfloat16 volume."""
-    return x.permute(0, 2, 3, 4, 1).sum([1, 2, 3]) / (x.shape[2] * x.shape[3] * x.shape[4])
+    voxels = x.permute(0, 2, 3, 4, 1)
+    total = voxels.sum([1, 2, 3], dtype=torch.float32 if x.dtype == torch.float16 else x.dtype)  # float16 overflows.
+    return (total / (x.shape[2] * x.shape[3] * x.shape[4])).to(x.dtype)
 
 
 class ChannelAttention(nn.Module):

@@ -3,6 +3,7 @@
 import json
 
 from brats_bundles.cases import Study, find_studies, split_studies
+from brats_bundles.cases.discovery import unreadable
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path, replacing
 from brats_bundles.training.cache import StudyCache
@@ -14,7 +15,7 @@ def prepare_split(
 ) -> dict[str, list[Study]]:
     """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
-    split = split_studies(cache.admit(find_studies(dataset_dir)), seed=seed, val_fraction=val_fraction)
+    split = split_studies(cache.admit(find_studies(dataset_dir, output_dir)), seed=seed, val_fraction=val_fraction)
     names = {part: [study["case"] for study in studies] for part, studies in split.items()}
     if path.with_name(CHECKPOINT).exists() and path.exists() and json.loads(path.read_bytes()) != names:
         raise RunStopped(
@@ -26,9 +27,9 @@ def prepare_split(
     return split
 
 
-def held_out_studies(dataset_dir: Pathish, split_file: Pathish | None) -> list[Study]:
+def held_out_studies(dataset_dir: Pathish, output_dir: Pathish, split_file: Pathish | None) -> list[Study]:
     """The studies that `split_file` holds out for validation; without one, all of them."""
-    studies = find_studies(dataset_dir)
+    studies = find_studies(dataset_dir, output_dir)
     if split_file is None:
         return studies
     try:
@@ -36,4 +37,4 @@ def held_out_studies(dataset_dir: Pathish, split_file: Pathish | None) -> list[S
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise RunStopped(f"Cannot read the validation studies from {split_file}: {error}") from None
     by_name = {study["case"]: study for study in studies}
-    return [by_name.get(name, {"case": name, "image": [], "problem": "not in dataset_dir"}) for name in names]
+    return [by_name.get(name, unreadable(name, "not in dataset_dir")) for name in names]

@@ -29,7 +29,8 @@ class RandPatchd(Randomizable, Transform):
             start = np.clip(voxel - self.R.randint(self.size // 4, 3 * self.size // 4 + 1, 3), 0, slack)
         window = (slice(None), *(slice(first, first + self.size) for first in start))
         padding = [(0, 0), *((0, max(0, self.size - length)) for length in shape)]
-        return {key: np.pad(data[key][window], padding) for key in ("image", "label")}
+        patches = {key: data[key][window] for key in ("image", "label")}
+        return {key: np.pad(patch, padding) for key, patch in patches.items()} if np.any(padding) else patches
 
 
 class RandNoised(RandomizableTransform):
