@@ -3,7 +3,6 @@
 import ctypes
 import platform
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -61,14 +60,21 @@ def _cgroup_limits(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
     return limits
 
 
-@cache
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse large freed blocks, for the rest of the process.
 
     By default it returns them to the kernel, and every new tensor is faulted in page by page.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 2**30)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        _GLIBC.mallopt(mmap_threshold, 2**30)
+        _GLIBC.mallopt(trim_threshold, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Return the heap's holes to the kernel. Between brains of different sizes, they would add up."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

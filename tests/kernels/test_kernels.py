@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from brats_bundles.hardware import choose_dtype
-from brats_bundles.kernels import depthwise, slabs
+from brats_bundles.kernels import buffers, depthwise, slabs
 from brats_bundles.kernels.chunks import channels_last, group_statistics
 from brats_bundles.layers import JoinedConv
 from helpers import relative_error
@@ -36,6 +36,16 @@ def test_slabs_may_overwrite_their_input(depth, halo, budget):
         patch.setattr(slabs, "SLAB_VALUES", budget)
         slabs.map_slabs(lambda slab: F.conv3d(slab, weight), [x, other], x, halo=halo)
     torch.testing.assert_close(x, expected)
+
+
+def test_a_buffer_is_reused_only_once_its_last_view_is_gone(monkeypatch):
+    monkeypatch.setattr(buffers, "POOLED_BYTES", 1)
+    view = buffers.new_volume((1, 2, 3, 4, 5), torch.float32)[0]
+    address = view.data_ptr()
+    other = buffers.new_volume((1, 2, 3, 4, 5), torch.float32)
+    assert other.data_ptr() != address
+    del view
+    assert buffers.new_volume((1, 8, 9, 9, 9), torch.bfloat16).data_ptr() == address
 
 
 def test_moments_stay_exact_over_a_whole_brain_with_a_flat_background():

@@ -11,7 +11,7 @@ from monai.inferers import Inferer, sliding_window_inference
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
-from brats_bundles.hardware import choose_dtype, free_memory, keep_freed_memory
+from brats_bundles.hardware import choose_dtype, free_memory, keep_freed_memory, release_freed_memory
 from brats_bundles.kernels.chunks import channels_last
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ class WholeBrainInferer(MixedPrecisionInferer):
         self.max_voxels = max_voxels
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if inputs.is_cpu:
+            release_freed_memory()
         one_pass = partial(super().__call__, network=network)
         window = list(inputs.shape[2:])
         limit = self.max_voxels or self._affordable_voxels(inputs)

@@ -1,8 +1,7 @@
 """Channels-last volumes as tables of voxels, cut into cache-sized chunks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,18 +14,6 @@ GPU_CHUNK = 1 << 25
 def channels_last(x: Tensor) -> Tensor:
     """`x` with the strides of a dense (N, D, H, W, C) array, whatever the sizes of its axes."""
     return x.permute(0, 2, 3, 4, 1).contiguous().permute(0, 4, 1, 2, 3)
-
-
-def new_volume(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """An uninitialised channels-last (N, C, D, H, W) tensor."""
-    dense = (shape[0], *shape[2:], shape[1])
-    if device.type != "cpu":
-        return torch.empty(dense, dtype=dtype, device=device).permute(0, 4, 1, 2, 3)
-    # NumPy asks Linux for huge pages and PyTorch does not, which makes the first touch several times cheaper.
-    size = int(np.prod(dense)) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return torch.from_numpy(raw[start : start + size]).view(dtype).view(dense).permute(0, 4, 1, 2, 3)
 
 
 def voxel_chunks(*samples: Tensor, scratch: int = 0) -> Iterator[tuple[Tensor, ...]]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from brats_bundles.kernels.chunks import new_volume
+from brats_bundles.kernels.buffers import new_volume
+from brats_bundles.kernels.dispatch import compute_dtype
 
 SLAB_VALUES = 1 << 23
 
@@ -18,8 +19,8 @@ def map_slabs(operation: Callable[[Tensor], Tensor], inputs: Sequence[Tensor], o
     """
     batch, _, depth, height, width = out.shape
     widths = [x.shape[1] for x in inputs]
-    step = min(depth, max(4 * halo, SLAB_VALUES // (batch * sum(widths) * height * width), 1))
-    window = new_volume((batch, sum(widths), step + 2 * halo, height, width), out.dtype, out.device)
+    step = min(depth, max(2 * halo, 4, SLAB_VALUES // (batch * sum(widths) * height * width)))
+    window = new_volume((batch, sum(widths), step + 2 * halo, height, width), out.dtype)
     window[:, :, :halo] = 0
     held = halo  # Planes at the start of the window that are already in place.
     for start in range(0, depth, step):
@@ -37,8 +38,25 @@ def map_slabs(operation: Callable[[Tensor], Tensor], inputs: Sequence[Tensor], o
     return out
 
 
+def double_slabs(operation: Callable[[Tensor], Tensor], x: Tensor, channels: int, *, halo: int) -> Tensor:
+    """`operation(x)`, where it doubles each size and looks at most `halo` planes far."""
+    batch, _, depth, height, width = x.shape
+    out = new_volume((batch, channels, 2 * depth, 2 * height, 2 * width), compute_dtype(x))
+    step = max(1, 8 * halo, SLAB_VALUES // (2 * out[:, :, 0].numel()))
+    for start in range(0, depth, step):
+        before = min(halo, start)
+        doubled = operation(x[:, :, start - before : start + step + halo])
+        out[:, :, 2 * start : 2 * (start + step)] = doubled[:, :, 2 * before : 2 * (before + step)]
+    return out
+
+
 def output_for(x: Tensor, channels: int, dtype: torch.dtype, *, inplace: bool) -> Tensor:
     """`x` itself where it may and can hold the result, otherwise a new volume on its grid."""
-    if inplace and x.shape[1] == channels and x.dtype == dtype:
+    if (
+        inplace
+        and x.shape[1] == channels
+        and x.dtype == dtype
+        and x.is_contiguous(memory_format=torch.channels_last_3d)
+    ):
         return x
-    return new_volume((x.shape[0], channels, *x.shape[2:]), dtype, x.device)
+    return new_volume((x.shape[0], channels, *x.shape[2:]), dtype)

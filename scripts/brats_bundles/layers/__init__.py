@@ -8,7 +8,7 @@ from brats_bundles.layers.convolution import DepthwiseConv, DoubleConv, JoinedCo
 from brats_bundles.layers.crraspp import CRRASPP
 from brats_bundles.layers.evonorm import EvoNorm
 from brats_bundles.layers.pcsab import PCSAB
-from brats_bundles.layers.resampling import MaxAvgPool, MaxPool, UpConv
+from brats_bundles.layers.resampling import MaxAvgPool, MaxPool, TransposedUp, UpConv
 from brats_bundles.layers.residual import NormReLU, PlainBlock, ResidualBlock
 from brats_bundles.layers.residual_attention import ResidualAttention
 from brats_bundles.layers.slrfb import SLRFB
@@ -28,5 +28,6 @@ __all__ = [
     "PlainBlock",
     "ResidualAttention",
     "ResidualBlock",
+    "TransposedUp",
     "UpConv",
 ]

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from brats_bundles.kernels.chunks import new_volume
+from brats_bundles.kernels.buffers import new_volume
 from brats_bundles.kernels.dispatch import is_eager_cpu, is_streamed
+from brats_bundles.kernels.slabs import double_slabs
 
 
 class MaxPool(nn.Module):
@@ -19,7 +20,7 @@ class MaxPool(nn.Module):
 
 def _max_pool_cpu(x: Tensor) -> Tensor:
     if is_streamed(x) and not any(size % 2 for size in x.shape[2:]):  # No table of int64 indices is needed.
-        out = new_volume((*x.shape[:2], *(size // 2 for size in x.shape[2:])), x.dtype, x.device)
+        out = new_volume((*x.shape[:2], *(size // 2 for size in x.shape[2:])), x.dtype)
         for index in range(out.shape[2]):
             plane = torch.maximum(x[:, :, 2 * index], x[:, :, 2 * index + 1])
             plane = torch.maximum(plane[:, :, ::2], plane[:, :, 1::2])
@@ -51,7 +52,28 @@ class UpConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
-        return F.interpolate(x, scale_factor=2.0, mode="trilinear").to(x.dtype)
+        if not torch.jit.is_scripting() and is_streamed(x):
+            return double_slabs(_double, x, x.shape[1], halo=1)
+        return _double(x)
+
+
+def _double(x: Tensor) -> Tensor:
+    return F.interpolate(x, scale_factor=2.0, mode="trilinear").to(x.dtype)
+
+
+class TransposedUp(nn.ConvTranspose3d):
+    """A 2³ transposed convolution of stride two."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 2, stride=2)
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        if not torch.jit.is_scripting() and is_streamed(x):
+            return double_slabs(self._double, x, self.out_channels, halo=0)
+        return self._double(x)
+
+    def _double(self, x: Tensor) -> Tensor:
+        return F.conv_transpose3d(x, self.weight, self.bias, stride=2)
 
 
 def crop_like(x: Tensor, reference: Tensor) -> Tensor:

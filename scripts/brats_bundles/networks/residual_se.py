@@ -4,7 +4,7 @@ import torch
 from monai.networks.blocks import ChannelSELayer
 from torch import Tensor, nn
 
-from brats_bundles.layers import MaxPool, PlainBlock, ResidualAttention, ResidualBlock
+from brats_bundles.layers import MaxPool, PlainBlock, ResidualAttention, ResidualBlock, TransposedUp
 from brats_bundles.layers.resampling import crop_like
 
 _MASK_DEPTHS = (3, 2, 1, 1)
@@ -17,7 +17,7 @@ def _excitation(channels: int, enabled: bool) -> nn.Module:
 class _Decoder(nn.Module):
     def __init__(self, in_channels: int, channels: int, *, mask_depth: int, attention: bool, se: bool) -> None:
         super().__init__()
-        self.up = nn.ConvTranspose3d(in_channels, channels, 2, stride=2)
+        self.up = TransposedUp(in_channels, channels)
         self.attention = ResidualAttention(channels, depth=mask_depth) if attention else nn.Identity()
         self.block = ResidualBlock(2 * channels, channels)
         self.se = _excitation(channels, se)
@@ -70,7 +70,7 @@ class ResidualSEUNet(nn.Module):
             _Decoder(min(2 * wide, deepest), wide, mask_depth=depth, attention=attention, se=se)
             for wide, depth in zip(widths[:0:-1], _MASK_DEPTHS[::-1], strict=True)
         )
-        self.up = nn.ConvTranspose3d(2 * width, width, 2, stride=2)
+        self.up = TransposedUp(2 * width, width)
         self.top = PlainBlock(2 * width, width, inplace=True)
         self.head = nn.Conv3d(width, out_channels, 1)
         with torch.no_grad():  # Start by calling most voxels background.
