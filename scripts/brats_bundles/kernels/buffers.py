@@ -1,6 +1,6 @@
 """Memory for whole volumes on the CPU.
 
-The few full-size volumes of a forward pass take turns in the same buffers, brain after brain. Fresh pages would cost
+The large volumes of a forward pass take turns in the same buffers, brain after brain. Fresh pages would cost
 a fifth of the time, and in glibc's heap, blocks of such varying sizes leave holes that grow with the cohort.
 """
 
@@ -12,12 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-POOLED_BYTES = 2**27
+POOLED_BYTES = 2**25
+_FULL_SIZE_BYTES = 2**27
+"""Smaller volumes have buffers of their own, which therefore stay small."""
 _CAPACITY = 2**30
 """Address space, so that any brain fits. A page costs memory only once it is touched."""
 _ALIGNMENT = 64
 
-_free: list[np.ndarray] = []
+_free_small: list[np.ndarray] = []
+_free_large: list[np.ndarray] = []
 
 
 def new_volume(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -26,10 +29,11 @@ def new_volume(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     size = math.prod(dense) * dtype.itemsize
     if not POOLED_BYTES <= size <= _CAPACITY:
         return torch.empty(dense, dtype=dtype, device="cpu").permute(0, 4, 1, 2, 3)
+    free = _free_large if size > _FULL_SIZE_BYTES else _free_small
     try:
-        buffer = _free.pop()
+        buffer = free.pop()
     except IndexError:
         buffer = np.empty(_CAPACITY + _ALIGNMENT, np.uint8)  # NumPy asks Linux for huge pages; PyTorch does not.
     lent = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size]
-    weakref.finalize(lent, _free.append, buffer)  # The tensor and all its views keep `lent` alive.
+    weakref.finalize(lent, free.append, buffer)  # The tensor and all its views keep `lent` alive.
     return torch.from_numpy(lent).view(dtype).view(dense).permute(0, 4, 1, 2, 3)

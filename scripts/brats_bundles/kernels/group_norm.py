@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from brats_bundles.kernels.buffers import new_volume
 from brats_bundles.kernels.chunks import channels_last, group_means, group_statistics, voxel_chunks
+from brats_bundles.kernels.dispatch import is_streamed
 
 
 def group_norm_relu(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float, inplace: bool) -> Tensor:
     """`relu(group_norm(x))`. `inplace` takes effect only where gradients are off."""
+    if is_streamed(x) and not inplace:
+        x, inplace = new_volume(x.shape, x.dtype).copy_(x), True
     return _GroupNormReLU.apply(channels_last(x), weight, bias, groups, eps, inplace and not torch.is_grad_enabled())
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from brats_bundles.kernels.buffers import new_volume
 from brats_bundles.kernels.dispatch import compute_dtype
 
-SLAB_VALUES = 1 << 23
+SLAB_VALUES = 1 << 22
 
 
 def map_slabs(operation: Callable[[Tensor], Tensor], inputs: Sequence[Tensor], out: Tensor, *, halo: int) -> Tensor:
@@ -38,15 +38,15 @@ def map_slabs(operation: Callable[[Tensor], Tensor], inputs: Sequence[Tensor], o
     return out
 
 
-def double_slabs(operation: Callable[[Tensor], Tensor], x: Tensor, channels: int, *, halo: int) -> Tensor:
-    """`operation(x)`, where it doubles each size and looks at most `halo` planes far."""
-    batch, _, depth, height, width = x.shape
-    out = new_volume((batch, channels, 2 * depth, 2 * height, 2 * width), compute_dtype(x))
+def double_slabs(operation: Callable[[Tensor], Tensor], x: Tensor, shape: Sequence[int], *, halo: int) -> Tensor:
+    """`operation(x)` cropped to `shape`, where it doubles each size and looks at most `halo` planes far."""
+    out = new_volume(shape, compute_dtype(x))
     step = max(1, 8 * halo, SLAB_VALUES // (2 * out[:, :, 0].numel()))
-    for start in range(0, depth, step):
+    for start in range(0, x.shape[2], step):
         before = min(halo, start)
         doubled = operation(x[:, :, start - before : start + step + halo])
-        out[:, :, 2 * start : 2 * (start + step)] = doubled[:, :, 2 * before : 2 * (before + step)]
+        target = out[:, :, 2 * start : 2 * (start + step)]
+        target.copy_(doubled[:, :, 2 * before : 2 * before + target.shape[2], : shape[3], : shape[4]])
     return out
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from brats_bundles.kernels import slabs
 from brats_bundles.kernels.depthwise import depthwise_conv
 from brats_bundles.kernels.dispatch import compute_dtype, is_eager_cpu, is_streamed
 from brats_bundles.kernels.slabs import map_slabs, output_for
@@ -37,6 +38,27 @@ class JoinedConv(nn.Conv3d):
         dtype = compute_dtype(x)
         with torch.autocast("cpu", enabled=False):
             return self._conv_forward(x.to(self.weight.dtype), self.weight, self.bias).to(dtype)
+
+
+class PointwiseConv(nn.Conv3d):
+    """A 1³ convolution."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True, inplace: bool = False) -> None:
+        super().__init__(in_channels, out_channels, 1, bias=bias)
+        self.inplace = inplace
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and is_streamed(x):
+            return self._forward_into_buffer(x)
+        return self._conv_forward(x, self.weight, self.bias)
+
+    @torch.jit.unused
+    def _forward_into_buffer(self, x: Tensor) -> Tensor:
+        out = output_for(x, self.out_channels, compute_dtype(x), inplace=self.inplace)
+        step = max(1, slabs.SLAB_VALUES // (2 * max(x[:, :, 0].numel(), out[:, :, 0].numel())))
+        for source, target in zip(x.split(step, dim=2), out.split(step, dim=2), strict=True):
+            target.copy_(self._conv_forward(source, self.weight, self.bias))
+        return out
 
 
 class DepthwiseConv(nn.Conv3d):

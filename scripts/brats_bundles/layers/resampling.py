@@ -53,7 +53,7 @@ class UpConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
         if not torch.jit.is_scripting() and is_streamed(x):
-            return double_slabs(_double, x, x.shape[1], halo=1)
+            return double_slabs(_double, x, (*x.shape[:2], *(2 * size for size in x.shape[2:])), halo=1)
         return _double(x)
 
 
@@ -62,15 +62,15 @@ def _double(x: Tensor) -> Tensor:
 
 
 class TransposedUp(nn.ConvTranspose3d):
-    """A 2³ transposed convolution of stride two."""
+    """A 2³ transposed convolution of stride two, cropped to the size of `skip`."""
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__(in_channels, out_channels, 2, stride=2)
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:  # type: ignore[override]
         if not torch.jit.is_scripting() and is_streamed(x):
-            return double_slabs(self._double, x, self.out_channels, halo=0)
-        return self._double(x)
+            return double_slabs(self._double, x, (len(x), self.out_channels, *skip.shape[2:]), halo=0)
+        return crop_like(self._double(x), skip)
 
     def _double(self, x: Tensor) -> Tensor:
         return F.conv_transpose3d(x, self.weight, self.bias, stride=2)

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from brats_bundles.kernels.chunks import spans_chunks
 from brats_bundles.kernels.dispatch import is_eager
 from brats_bundles.kernels.group_norm import group_norm_relu
-from brats_bundles.layers.convolution import JoinedConv
+from brats_bundles.layers.convolution import JoinedConv, PointwiseConv
 
 
 class NormReLU(nn.GroupNorm):
@@ -50,9 +50,9 @@ class ResidualBlock(nn.Module):
             NormReLU(inner, inplace=True),
             JoinedConv(inner, inner, bias=False, inplace=True),
             NormReLU(inner, inplace=True),
-            nn.Conv3d(inner, out_channels, 1),
+            PointwiseConv(inner, out_channels),
         )
-        self.shortcut = nn.Identity() if in_channels == out_channels else nn.Conv3d(in_channels, out_channels, 1)
+        self.shortcut = nn.Identity() if in_channels == out_channels else PointwiseConv(in_channels, out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.units(x).add_(self.shortcut(x))

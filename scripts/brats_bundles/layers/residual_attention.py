@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from brats_bundles.kernels.dispatch import is_streamed
+from brats_bundles.layers.convolution import PointwiseConv
 from brats_bundles.layers.resampling import MaxPool, crop_like
 from brats_bundles.layers.residual import NormReLU, ResidualBlock
 
@@ -36,13 +38,19 @@ class ResidualAttention(nn.Module):
         self.mask = nn.Sequential(
             _MaskLevel(channels, depth),
             NormReLU(channels, inplace=True),
-            nn.Conv3d(channels, channels, 1),
+            PointwiseConv(channels, channels, inplace=True),
             nn.ReLU(inplace=True),
-            nn.Conv3d(channels, channels, 1),
+            PointwiseConv(channels, channels, inplace=True),
         )
         self.after = ResidualBlock(channels, channels)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.before(x)
-        trunk = self.trunk(x)
-        return self.after(torch.addcmul(trunk, self.mask(x).sigmoid_(), trunk))
+        mask = self.mask(x).sigmoid_()
+        x = self.trunk(x)
+        if not torch.jit.is_scripting() and is_streamed(x):
+            x.addcmul_(mask, x)
+        else:
+            x = torch.addcmul(x, mask, x)
+        del mask
+        return self.after(x)

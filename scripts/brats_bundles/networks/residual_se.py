@@ -5,7 +5,6 @@ from monai.networks.blocks import ChannelSELayer
 from torch import Tensor, nn
 
 from brats_bundles.layers import MaxPool, PlainBlock, ResidualAttention, ResidualBlock, TransposedUp
-from brats_bundles.layers.resampling import crop_like
 
 _MASK_DEPTHS = (3, 2, 1, 1)
 
@@ -23,7 +22,10 @@ class _Decoder(nn.Module):
         self.se = _excitation(channels, se)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
-        return self.se(self.block(torch.cat([crop_like(self.up(x), skip), self.attention(skip)], dim=1)))
+        skip = self.attention(skip)
+        joined = torch.cat([self.up(x, skip), skip], dim=1)
+        del skip
+        return self.se(self.block(joined))
 
 
 class ResidualSEUNet(nn.Module):
@@ -83,4 +85,4 @@ class ResidualSEUNet(nn.Module):
         y = self.bottleneck(skips[-1])
         for decoder in self.decoders:
             y = decoder(y, skips.pop())
-        return self.head(self.top(crop_like(self.up(y), x), skips.pop()))
+        return self.head(self.top(self.up(y, x), skips.pop()))

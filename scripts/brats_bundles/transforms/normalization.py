@@ -21,7 +21,7 @@ class NormalizeBraind(Transform):
         self.clip_percentiles = clip_percentiles
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        image = np.zeros_like(data["image"])
+        image = np.zeros(data["image"].shape, np.float32)
         for name, source, target in zip(SEQUENCES, data["image"], image, strict=True):
             inside = source != 0
             values = source[inside]
