@@ -21,8 +21,10 @@ def read(model, name):
 
 @pytest.mark.filterwarnings("ignore:parsing config_file")
 @pytest.mark.parametrize(("name", "kind"), [("train", "train"), ("inference", "infer")])
-def test_ids_and_an_initialize_that_needs_no_data(model, name, kind):
-    workflow = ConfigWorkflow(config(model, name), logging_file=False, workflow_type=kind)
+def test_ids_and_an_initialize_that_needs_no_data(model, name, kind, phantoms, tmp_path):
+    workflow = ConfigWorkflow(config(model, name), logging_file=False, workflow_type=kind, output_dir=tmp_path)
+    workflow.initialize()
+    workflow.dataset_dir = phantoms
     workflow.initialize()
     assert workflow.check_properties() == []
 
