@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import Dataset
 from monai.engines import PrepareBatch
 from monai.transforms import Compose
 from monai.utils import convert_to_tensor
 from torch import Tensor
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader
 
 from brats_bundles.cases.reading import read_ahead
 
@@ -31,7 +32,9 @@ class SeededLoader(DataLoader):
         return (read.result() for read in read_ahead(self._load, list(self.batch_sampler or ()), 1))
 
     def _load(self, indices: Sequence[int]) -> dict[str, Tensor]:
-        batch = default_collate([self.dataset[index] for index in indices])
+        # NumPy stacks them: a PyTorch operator would start a second OpenMP team, which slows down the first.
+        samples = [self.dataset[index] for index in indices]
+        batch = {key: torch.from_numpy(np.stack([sample[key] for sample in samples])) for key in ("image", "label")}
         return {key: value.pin_memory() if torch.cuda.is_available() else value for key, value in batch.items()}
 
 
