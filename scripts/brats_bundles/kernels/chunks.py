@@ -50,7 +50,8 @@ def group_statistics(x: Tensor, groups: int, eps: float) -> tuple[Tensor, Tensor
 
     Chunks are summed apart: one running float32 sum over millions of voxels loses three digits.
     """
-    moments, counts = [], []
+    moments: list[Tensor] = []
+    counts = []
     for sample in x:
         for (values,) in voxel_chunks(sample):
             moments += torch.batch_norm_update_stats(values, None, None, 0.0)
