@@ -43,8 +43,7 @@ def test_subjects_in_one_folder_are_never_mixed(tmp_path):
     touch(tmp_path, "a", OLD[:2])
     touch(tmp_path, "b", OLD[2:4])
     first, second = find_studies(tmp_path)
-    assert first["problem"].startswith("missing T2, FLAIR")
-    assert second["problem"].startswith("missing T1c, T1")
+    assert [bool(path) for path in first["image"] + second["image"]] == [True] * 2 + [False] * 4 + [True] * 2
 
 
 def test_two_files_for_one_sequence(tmp_path):

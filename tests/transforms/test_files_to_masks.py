@@ -203,3 +203,16 @@ def test_a_real_head_with_its_skull_is_refused(shared, tmp_path):
         resample_from_to(scan, scans["t1c"], order=1).to_filename(tmp_path / f"head_{name}.nii")
     with pytest.raises(StudyError, match="strip the skull"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("endings", [["t1ce"], ["flair"], ["t1ce", "t1", "t2"]])
+def test_a_missing_sequence_is_refused_or_zero(study, tmp_path, endings):
+    expected = load(study)["image"]
+    for ending in endings:
+        (study / f"case0_{ending}.nii.gz").unlink()
+        expected[["t1ce", "t1", "t2", "flair"].index(ending)] = 0
+    with pytest.raises(StudyError, match=r"missing .*--allow_missing"):
+        load(study)
+    data = load(study, allow_missing=True)
+    np.testing.assert_array_equal(data["image"], expected)
+    assert len(data["missing"]) == len(endings)

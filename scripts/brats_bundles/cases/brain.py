@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from brats_bundles.brats import SEQUENCES, Convention, decode_labels
+from brats_bundles.brats import SEQUENCES, SUFFIXES, Convention, decode_labels
 from brats_bundles.cases.nifti import MAX_VOXELS, Grid, read_volume
 from brats_bundles.errors import StudyError
 
+_ADD_OR_ALLOW = "supply the scan, or pass --allow_missing to do without it"
 _LARGEST_BRAIN_ML = 2200
 _DARK_SHARE = 0.03
 """Of voxels that are dark in all four sequences. Bone and air are; hardly any brain tissue is."""
@@ -55,8 +56,17 @@ def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
 
-def read_brain(image: str | Path | Sequence[str | Path]) -> tuple[np.ndarray, Placement]:
-    """Four files, or one 4D file, as a (4, X, Y, Z) float32 view that is zero outside the brain."""
+def read_brain(
+    image: str | Path | Sequence[str | Path], *, allow_missing: bool = False
+) -> tuple[np.ndarray, Placement]:
+    """Four files, or one 4D file, as a (4, X, Y, Z) float32 view that is zero outside the brain.
+
+    With `allow_missing`, a sequence that is blank, or whose path is "", is zero throughout.
+    """
+    if not isinstance(image, str | Path) and not all(image) and not allow_missing:
+        missing = [name for name, path in zip(SEQUENCES, image, strict=True) if not path]
+        endings = "; ".join(f"{name} ends in {' or '.join(SUFFIXES[name][:2])}" for name in missing)
+        raise StudyError(f"missing {', '.join(missing)} (the name of {endings}); {_ADD_OR_ALLOW}")
     volumes, grid = _read_sequences(image)
     backgrounds = [_background(volume) for volume in volumes]
     mask = np.zeros_like(volumes[0], dtype=bool)
@@ -64,9 +74,11 @@ def read_brain(image: str | Path | Sequence[str | Path]) -> tuple[np.ndarray, Pl
         inside = volume != background
         if volume.dtype.kind == "f":
             inside &= np.isfinite(volume)
-        if not inside.any():
-            raise StudyError(f"its {name} is blank")
+        if not inside.any() and not allow_missing:
+            raise StudyError(f"its {name} is blank; {_ADD_OR_ALLOW}")
         mask |= inside
+    if not mask.any():
+        raise StudyError("all its scans are blank")
     box = bounding_box(mask)
     placement = Placement(grid, box, np.ascontiguousarray(mask[box]))
     if np.prod(placement.view_shape, dtype=float) > MAX_VOXELS:
@@ -100,12 +112,15 @@ def _read_sequences(image: str | Path | Sequence[str | Path]) -> tuple[list[np.n
     if isinstance(image, str | Path):
         values, grid = read_volume(image, len(SEQUENCES))
         return list(np.moveaxis(values, -1, 0)), grid
-    with ThreadPoolExecutor(min(len(image), torch.get_num_threads())) as pool:
-        volumes, grids = zip(*pool.map(read_volume, image), strict=True)
-    for name, grid in zip(SEQUENCES, grids, strict=True):
-        if not grid.matches(grids[0]):
-            raise StudyError(f"its {name} has {grid}, but its T1c has {grids[0]}; co-register the sequences first")
-    return [volume[..., 0] for volume in volumes], grids[0]
+    paths = {name: path for name, path in zip(SEQUENCES, image, strict=True) if path}
+    with ThreadPoolExecutor(min(len(paths), torch.get_num_threads())) as pool:
+        read = dict(zip(paths, pool.map(read_volume, paths.values()), strict=True))
+    first, (_, shared) = next(iter(read.items()))
+    for name, (_, grid) in read.items():
+        if not grid.matches(shared):
+            raise StudyError(f"its {name} has {grid}, but its {first} has {shared}; co-register the sequences first")
+    blank = np.zeros(shared.shape, np.uint8, order="F")
+    return [read[name][0][..., 0] if name in read else blank for name in SEQUENCES], shared
 
 
 def _background(volume: np.ndarray) -> float:
@@ -116,11 +131,12 @@ def _background(volume: np.ndarray) -> float:
 
 def _check(brain: np.ndarray, placement: Placement) -> None:
     sample = brain[:, ::3, ::3, ::3][:, placement.mask[::3, ::3, ::3]]
-    for first, second in combinations(range(len(brain)), 2):
+    for first, second in combinations(np.flatnonzero(sample.any(axis=1)), 2):
         if np.array_equal(sample[first], sample[second]) and np.array_equal(brain[first], brain[second]):
             raise StudyError(f"its {SEQUENCES[first]} and {SEQUENCES[second]} are the same image")
     volume_ml = np.count_nonzero(placement.mask) * placement.grid.voxel_ml
     if volume_ml > _LARGEST_BRAIN_ML and sample.size:
+        sample = sample[sample.any(axis=1)]
         low, high = np.percentile(sample, [0.5, 99], axis=1, keepdims=True)
         if (sample < low + 0.15 * (high - low)).all(axis=0).mean() > _DARK_SHARE:
             raise StudyError(

@@ -22,7 +22,10 @@ _Files = dict[str, list[tuple[str, Path]]]
 
 
 class Study(TypedDict):
-    """One subject's scans. `image` lists T1c, T1, T2 and FLAIR; a study with a `problem` cannot be read."""
+    """One subject's scans. `image` lists T1c, T1, T2 and FLAIR, with "" for one that is missing.
+
+    A study with a `problem` cannot be read.
+    """
 
     case: str
     image: list[str]
@@ -115,11 +118,10 @@ def _study(case: str, files: _Files) -> Study:
         # A file beside its own compressed copy is one file.
         if len({path.name.removesuffix(".gz") for path in candidates}) > 1:
             study["problem"] = f"more than one {role} file: {', '.join(path.name for path in candidates)}"
-    if missing := [sequence for sequence in SEQUENCES if sequence not in paths]:
-        endings = "; ".join(f"{name} ends in {' or '.join(SUFFIXES[name][:2])}" for name in missing)
-        study["problem"] = f"missing {', '.join(missing)} (the name of {endings})"
+    if set(paths) == {LABEL}:
+        study["problem"] = "it has a label file but no scans"
     if "problem" not in study:
-        study["image"] = [str(paths[sequence][0]) for sequence in SEQUENCES]
+        study["image"] = [str(paths[sequence][0]) if sequence in paths else "" for sequence in SEQUENCES]
         study["convention"] = Convention.from_suffixes([claims[0][0] for claims in files.values()]).value
     if LABEL in paths:
         study["label"] = str(paths[LABEL][0])

@@ -16,7 +16,7 @@ _SCORES = ("dice", "hd95", "sensitivity", "specificity")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one study. `volumes` (in mL) and `scores` are by region."""
+    """What became of one study. `volumes` (in mL) and `scores` are by region; `missing` names sequences."""
 
     case: str
     ok: bool
@@ -24,14 +24,17 @@ class Outcome:
     convention: str = ""
     volumes: dict[str, float] = field(default_factory=dict)
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
 
     @classmethod
     def from_study(cls, case: str, study: dict[str, Any]) -> "Outcome":
         """Keep what the tables need of a postprocessed study, and none of its arrays."""
         if "problem" in study:
             return cls(case, False, study["problem"])
-        convention = str(study["convention"])
-        return cls(case, True, study.get("message", ""), convention, study["volumes"], study.get("scores", {}))
+        missing = study.get("missing", [])
+        notes = (missing and f"segmented without the missing {', '.join(missing)}", study.get("message"))
+        message = "; ".join(filter(None, notes))
+        return cls(case, True, message, str(study["convention"]), study["volumes"], study.get("scores", {}), missing)
 
     def __str__(self) -> str:
         if not self.ok:
@@ -42,7 +45,8 @@ class Outcome:
 
 def write_reports(folder: Path, outcomes: Sequence[Outcome]) -> str:
     """Write the tables, and return a summary for the log."""
-    header = ["case", "status", "message", *(f"{region.lower()}_ml" for region in REGIONS), "label_convention"]
+    volumes = [f"{region.lower()}_ml" for region in REGIONS]
+    header = ["case", "status", "message", *volumes, "label_convention", "missing"]
     _write_table(folder / "cases.csv", header, map(_case_row, outcomes))
     lines = [f"Segmented {sum(outcome.ok for outcome in outcomes)} of {len(outcomes)} studies into {folder}"]
     if scored := [outcome for outcome in outcomes if outcome.scores]:
@@ -56,7 +60,8 @@ def write_reports(folder: Path, outcomes: Sequence[Outcome]) -> str:
 
 def _case_row(outcome: Outcome) -> list[Any]:
     volumes = [round(outcome.volumes[region], 3) if outcome.ok else "" for region in REGIONS]
-    return [outcome.case, "ok" if outcome.ok else "failed", outcome.message, *volumes, outcome.convention]
+    status = "ok" if outcome.ok else "failed"
+    return [outcome.case, status, outcome.message, *volumes, outcome.convention, " ".join(outcome.missing)]
 
 
 def _write_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:

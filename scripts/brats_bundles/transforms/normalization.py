@@ -11,7 +11,7 @@ from brats_bundles.errors import StudyError
 
 
 class NormalizeBraind(Transform):
-    """Z-score the non-zero voxels of each sequence in `image`. The background stays zero.
+    """Z-score the non-zero voxels of each sequence in `image`. The background stays zero, as does a missing sequence.
 
     Args:
         clip_percentiles: clip to these percentiles of the non-zero voxels first.
@@ -25,6 +25,8 @@ class NormalizeBraind(Transform):
         for name, source, target in zip(SEQUENCES, data["image"], image, strict=True):
             inside = source != 0
             values = source[inside]
+            if name in data.get("missing", ()):
+                continue
             if self.clip_percentiles and values.size:
                 values.clip(*np.percentile(values, self.clip_percentiles).astype(values.dtype), out=values)
             if not values.size or values.min() == values.max():
