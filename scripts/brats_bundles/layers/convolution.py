@@ -6,26 +6,35 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from brats_bundles.kernels import slabs
 from brats_bundles.kernels.depthwise import depthwise_conv
 from brats_bundles.kernels.dispatch import compute_dtype, is_eager_cpu, is_streamed
-from brats_bundles.kernels.slabs import map_slabs, output_for
+from brats_bundles.kernels.int8 import int8_allowed, int8_conv
+from brats_bundles.kernels.slabs import map_slabs, map_voxels, output_for
 from brats_bundles.layers.evonorm import EvoNorm
 
 
 class JoinedConv(nn.Conv3d):
-    """A 3³ convolution of `x`, or of `x` and a skip concatenated."""
+    """A 3³ convolution of `x`, or of `x` and a skip concatenated.
 
-    def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True, inplace: bool = False) -> None:
+    Args:
+        int8: it may run in int8 under `allow_int8`. Its input must be free of outliers, which would coarsen the rest.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *, bias: bool = True, inplace: bool = False, int8: bool = False
+    ) -> None:
         super().__init__(in_channels, out_channels, 3, padding=1, bias=bias)
         self.inplace = inplace
+        self.int8 = int8
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         parts = [x] if skip is None else [x, skip]
         if not torch.jit.is_scripting() and is_streamed(x):
             dtype = compute_dtype(x)
-            weight = self.weight.to(dtype, memory_format=torch.channels_last_3d)
             out = output_for(x, self.out_channels, dtype, inplace=self.inplace)
+            if self.int8 and int8_allowed():
+                return int8_conv(parts, self.weight, self.bias, out)
+            weight = self.weight.to(dtype, memory_format=torch.channels_last_3d)
             return map_slabs(partial(F.conv3d, weight=weight, bias=self.bias, padding=(0, 1, 1)), parts, out, halo=1)
         x = x if skip is None else torch.cat(parts, dim=1)
         if not torch.jit.is_scripting() and is_eager_cpu(x) and x.shape[2] <= 2:
@@ -55,10 +64,7 @@ class PointwiseConv(nn.Conv3d):
     @torch.jit.unused
     def _forward_into_buffer(self, x: Tensor) -> Tensor:
         out = output_for(x, self.out_channels, compute_dtype(x), inplace=self.inplace)
-        step = max(1, slabs.SLAB_VALUES // (2 * max(x[:, :, 0].numel(), out[:, :, 0].numel())))
-        for source, target in zip(x.split(step, dim=2), out.split(step, dim=2), strict=True):
-            target.copy_(self._conv_forward(source, self.weight, self.bias))
-        return out
+        return map_voxels(partial(F.conv3d, weight=self.weight, bias=self.bias), x, out)
 
 
 class DepthwiseConv(nn.Conv3d):
@@ -88,9 +94,9 @@ class DoubleConv(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, *, inplace: bool = False) -> None:
         super().__init__()
-        self.conv1 = JoinedConv(in_channels, out_channels, inplace=inplace)
+        self.conv1 = JoinedConv(in_channels, out_channels, inplace=inplace, int8=in_channels >= 16)  # Not the image.
         self.norm1 = EvoNorm(out_channels, inplace=True)
-        self.conv2 = JoinedConv(out_channels, out_channels, inplace=True)
+        self.conv2 = JoinedConv(out_channels, out_channels, inplace=True, int8=True)
         self.norm2 = EvoNorm(out_channels, inplace=True)
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
