@@ -32,9 +32,9 @@ def test_ids_and_an_initialize_that_needs_no_data(model, name, kind, phantoms, t
 def test_repeats_are_equal(model):
     train, inference = read(model, "train"), read(model, "inference")
     del train["preprocessing"]["transforms"][0]["labelled"]
-    for key in ("network_def", "preprocessing", "weights", "bundle_root"):
+    for key in ("network_def", "preprocessing", "normalization", "weights", "bundle_root"):
         assert train[key] == inference[key]
-    assert train["validate"]["inferer"] == inference["inferer"]
+    assert train["validate"]["inferer"] | {"tta": "@tta"} == inference["inferer"]
     assert (
         read(model, "evaluate")["validate#postprocessing"]["transforms"][:-1]
         == inference["postprocessing"]["transforms"]

@@ -1,6 +1,6 @@
 """The bundles' inference configs as a Python call."""
 
-from brats_bundles.bundles import read_config
+from brats_bundles.bundles import MODELS, read_config
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path
 from brats_bundles.inference.cohort import StudiesFailed
@@ -8,11 +8,15 @@ from brats_bundles.reports.tables import Outcome
 
 
 def run_inference(
-    dataset_dir: Pathish, output_dir: Pathish, model: str, weights: Pathish | None, **settings: str
+    dataset_dir: Pathish, output_dir: Pathish, model: str, weights: Pathish | None, **settings: object
 ) -> list[Outcome]:
     """Run a bundle's `inference.json` with these settings. It ends as the bundle command does, with `RunStopped`."""
     paths = {"dataset_dir": dataset_dir, "output_dir": output_dir} | ({} if weights is None else {"weights": weights})
-    config = read_config(model, "inference", **{key: as_path(path) for key, path in paths.items()}, **settings)
+    if model not in (*MODELS, "ensemble"):
+        raise RunStopped(f"model must be {', '.join(MODELS)} or ensemble, not {model}.")
+    bundle, *overlays = ("measegnet", "ensemble") if model == "ensemble" else (model,)
+    settings |= {key: as_path(path) for key, path in paths.items()}
+    config = read_config(bundle, "inference", *overlays, **settings)
     evaluator = config.get_parsed_content("evaluator")
     evaluator.run()
     return evaluator.outcomes
@@ -24,6 +28,9 @@ def segment(
     *,
     model: str = "measegnet",
     weights: Pathish | None = None,
+    tta: bool = False,
+    cleanup: bool = True,
+    probabilities: bool = False,
     label_convention: str = "auto",
     device: str = "auto",
     precision: str = "auto",
@@ -34,7 +41,16 @@ def segment(
     """
     try:
         return run_inference(
-            input, output, model, weights, label_convention=label_convention, device=device, precision=precision
+            input,
+            output,
+            model,
+            weights,
+            tta=tta,
+            cleanup=cleanup,
+            probabilities=probabilities,
+            label_convention=label_convention,
+            device=device,
+            precision=precision,
         )
     except StudiesFailed as failure:
         return failure.outcomes

@@ -19,15 +19,14 @@ def installed_bundle(model: str) -> Path:
     return beside if beside.is_dir() else above
 
 
-def read_config(model: str, name: str, **settings: Any) -> ConfigParser:
+def read_config(model: str, name: str, *overlays: str, **settings: Any) -> ConfigParser:
     """One of an installed bundle's configs, with these settings. Give paths as `Path`, which is never evaluated."""
     root = installed_bundle(model)
     for key, value in settings.items():
         if isinstance(value, str) and value.startswith(("$", "@", "%")):
             raise RunStopped(f"{key} cannot be {value}.")
-    return ConfigParser(
-        ConfigParser.load_config_file(root / "configs" / f"{name}.json") | {"bundle_root": root} | settings
-    )
+    files = [root / "configs" / f"{part}.json" for part in (name, *overlays)]
+    return ConfigParser(ConfigParser.load_config_files(files) | {"bundle_root": root} | settings)
 
 
 def running_bundle(model: str) -> str:

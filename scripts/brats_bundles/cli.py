@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import fire
@@ -24,6 +24,9 @@ class Commands:
         *,
         model: str = "measegnet",
         weights: str | None = None,
+        tta: bool = False,
+        cleanup: bool = True,
+        probabilities: bool = False,
         label_convention: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -33,14 +36,18 @@ class Commands:
         Args:
             input: one study's folder, or a folder of studies at any depth.
             output: the folder for the results.
-            model: measegnet or residual_se.
-            weights: the model.pt of a training run, in place of the shipped weights.
+            model: measegnet, residual_se, or ensemble for the mean of both.
+            weights: the model.pt of a training run, in place of the shipped weights; in the ensemble, MEASegNet's.
+            tta: average over all eight flips, in eight times the time.
+            cleanup: false keeps stray parts and traces of enhancement.
+            probabilities: also write each region's probability map.
             label_convention: auto, 1/2/4 or 1/2/3.
             device: auto, cpu, cuda, or a numbered GPU.
             precision: auto, float32, bfloat16 or float16.
         """
         settings = {"label_convention": label_convention, "device": device, "precision": precision}
-        self._job = partial(_segment, input, output, model, weights, settings)
+        switches = {"tta": tta, "cleanup": cleanup, "probabilities": probabilities}
+        self._job = partial(_segment, input, output, model, weights, {**settings, **switches})
 
     @SetParseFn(str)
     def demo(self, output: str = "demo", *, model: str = "measegnet") -> None:
@@ -54,7 +61,7 @@ class Commands:
 
     @SetParseFn(str, "input", "parts")
     def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
-        """Time both bundles and their baselines side by side. On two cores, all parts take about 45 minutes.
+        """Time both bundles and their baselines side by side. On two cores, all parts take about 50 minutes.
 
         Args:
             input: a folder of labelled studies. Without one, synthetic phantoms are used.
@@ -64,7 +71,7 @@ class Commands:
         self._job = partial(_benchmark, input, cases, parts)
 
 
-def _segment(input: str, output: str, model: str, weights: str | None, settings: dict[str, str]) -> None:
+def _segment(input: str, output: str, model: str, weights: str | None, settings: Mapping[str, object]) -> None:
     from brats_bundles.api import run_inference
 
     run_inference(input, output, model, weights, **settings)

@@ -3,10 +3,13 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from brats_bundles.bundles import MODELS, read_config
@@ -60,6 +63,39 @@ def test_two_and_two_epochs_equal_four(model, phantoms, tmp_path):
     for folder, epochs in (("whole", 4), ("halves", 2), ("halves", 4), ("halves", 4), ("halves", 3)):
         trainer(model, phantoms, tmp_path / folder, epochs=epochs).run()
     assert_same_run(tmp_path / "whole", tmp_path / "halves")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_release_recipe_ends_with_its_time_budget(model, phantoms, tmp_path):
+    files = str([config(model, "train"), config(model, "train_release")])
+    settings = {"dataset_dir": phantoms, "output_dir": tmp_path, "minutes": 0.05, "warmup_steps": 0, **TINY}
+    done = bundle([], files, tmp_path, **settings)
+    assert done.returncode == 0, done.text
+    assert "val_mean_dice" in done.text
+    saved, before = torch.load(tmp_path / "checkpoint.pt"), (tmp_path / "model.pt").read_bytes()
+    assert saved["seconds"] >= 3
+    assert bundle([], files, tmp_path, **settings).returncode == 0
+    assert torch.load(tmp_path / "checkpoint.pt")["epoch"] == saved["epoch"]
+    assert (tmp_path / "model.pt").read_bytes() == before
+
+
+def test_the_rate_and_the_end_follow_the_clock_across_a_resumption(phantoms, tmp_path, monkeypatch):
+    ticks, rates = count(0, 10), []
+    monkeypatch.setattr("brats_bundles.training.trainer.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    for epochs in (1, 100):
+        engine = trainer("residual_se", phantoms, tmp_path, epochs=epochs, minutes=1)
+        engine.add_event_handler(Events.ITERATION_STARTED, lambda e: rates.append(e.optimizer.param_groups[0]["lr"]))
+        engine.run()
+    assert rates == pytest.approx([1e-3 * np.cos(np.pi * step / 12) ** 2 for step in range(6)])
+
+
+def test_a_checkpoint_without_a_clock_resumes(phantoms, tmp_path):
+    trainer("residual_se", phantoms, tmp_path, epochs=1).run()
+    saved = torch.load(tmp_path / "checkpoint.pt")
+    del saved["seconds"]
+    torch.save(saved, tmp_path / "checkpoint.pt")
+    trainer("residual_se", phantoms, tmp_path, epochs=2).run()
+    assert torch.load(tmp_path / "checkpoint.pt")["epoch"] == 2
 
 
 def test_a_killed_run_resumes(phantoms, tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from brats_bundles.brats import classes_from_logits
 from brats_bundles.bundles import read_config
-from brats_bundles.transforms import LabelsToRegionsd, RandPatchd
+from brats_bundles.transforms import LabelsToRegionsd, RandPatchd, RandWarpd
 
 
 @given(st.tuples(*[st.integers(3, 30)] * 3), st.integers(0, 1000))
@@ -37,3 +37,13 @@ def test_the_recipes_augmentation_moves_image_and_label_together():
         assert image[0, 0][regions[0, 1] > 0].mean() > 6
         places.add(tuple(regions[0, 1].nonzero()[0].tolist()))
     assert len(places) > 4
+
+
+@given(st.integers(0, 1000))
+def test_a_warp_moves_image_and_label_together(seed):
+    label = torch.zeros(1, 32, 32, 32, dtype=torch.uint8)
+    label[:, 8:20, 10:26, 14:24] = 3
+    out = RandWarpd(prob=1).set_random_state(seed)({"image": 1 + label.expand(4, -1, -1, -1).float(), "label": label})
+    assert out["label"].unique().tolist() == [0, 3]
+    assert not torch.equal(out["label"], label)
+    assert torch.equal(out["label"][0] == 3, out["image"][0] > 2.5)

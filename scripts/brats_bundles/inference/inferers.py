@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from torch import Tensor
 
 from brats_bundles.hardware import choose_dtype, free_memory, keep_freed_memory, release_freed_memory
 from brats_bundles.kernels.chunks import channels_last
+from brats_bundles.kernels.int8 import allow_int8
+from brats_bundles.logits import mean_logits
+from brats_bundles.options import is_on
 
 logger = logging.getLogger(__name__)
 
@@ -21,10 +25,14 @@ _LIVE_VALUES = {"cpu": 200, "cuda": 500}
 _MAX_VOXELS = 2**24
 """Keeps the widest tensor within the 32-bit indices that some CUDA operators use."""
 _SMALLEST_WINDOW = 64
+_FLIPS = [axes for count in range(4) for axes in combinations((2, 3, 4), count)]
 
 
 class MixedPrecisionInferer(Inferer):
-    """One forward pass in channels-last, under autocast. Returns float32 logits, or a list of them."""
+    """One forward pass in channels-last, under autocast. Returns float32 logits, or a list of them.
+
+    With `precision` "auto" and gradients off, a CPU that has the instructions runs some convolutions in int8.
+    """
 
     def __init__(self, *, precision: str = "auto") -> None:
         choose_dtype("cpu", precision)  # Refuse a misspelling now, not once per study.
@@ -34,7 +42,8 @@ class MixedPrecisionInferer(Inferer):
         dtype = choose_dtype(inputs.device, self.precision)
         if inputs.is_cpu:
             keep_freed_memory()
-        with torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32):
+        autocast = torch.autocast(inputs.device.type, dtype, enabled=dtype != torch.float32)
+        with allow_int8(inputs.is_cpu and self.precision == "auto"), autocast:
             logits = network(channels_last(convert_to_tensor(inputs, dtype=dtype)), *args, **kwargs)
         return [_plain(level) for level in logits] if isinstance(logits, list) else _plain(logits)
 
@@ -48,13 +57,20 @@ class WholeBrainInferer(MixedPrecisionInferer):
 
     Args:
         max_voxels: the largest single pass. By default it follows from the free memory.
+        tta: average the probabilities over all eight flips. The logits are then those of TC, WT and ET.
     """
 
-    def __init__(self, *, precision: str = "auto", max_voxels: int | None = None) -> None:
+    def __init__(self, *, precision: str = "auto", max_voxels: int | None = None, tta: bool = False) -> None:
         super().__init__(precision=precision)
         self.max_voxels = max_voxels
+        self.tta = is_on("tta", tta)
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self.tta:
+            return mean_logits(self._cover(inputs.flip(axes), network).flip(axes) for axes in _FLIPS)
+        return self._cover(inputs, network)
+
+    def _cover(self, inputs: Tensor, network: Callable[..., Any]) -> Any:
         if inputs.is_cpu:
             release_freed_memory()
         one_pass = partial(super().__call__, network=network)

@@ -4,6 +4,7 @@ from brats_bundles.training.batches import DeviceBatch, SeededLoader
 from brats_bundles.training.cache import PackedDataset, StudyCache
 from brats_bundles.training.checkpoints import Checkpoints
 from brats_bundles.training.handlers import CosineSchedule, Progress, Validation
+from brats_bundles.training.losses import RegionLoss
 from brats_bundles.training.optimizers import muon
 from brats_bundles.training.split import held_out_studies, prepare_split
 from brats_bundles.training.trainer import Trainer
@@ -14,6 +15,7 @@ __all__ = [
     "DeviceBatch",
     "PackedDataset",
     "Progress",
+    "RegionLoss",
     "SeededLoader",
     "StudyCache",
     "Trainer",

@@ -50,6 +50,7 @@ class Checkpoints:
             "format": FORMAT,
             "settings": _settings(engine),
             "epoch": state.epoch,
+            "seconds": engine.seconds,
             "network": engine.network.state_dict(),
             "optimizer": engine.optimizer.state_dict(),
             "scaler": engine.scaler.state_dict() if engine.scaler else None,
@@ -83,6 +84,7 @@ class Checkpoints:
         engine.optimizer.load_state_dict(saved["optimizer"])
         if engine.scaler and saved["scaler"]:
             engine.scaler.load_state_dict(saved["scaler"])
+        engine.seconds = saved.get("seconds", 0.0)
         engine.state.epoch = saved["epoch"]
         engine.state.iteration = saved["epoch"] * engine.state.epoch_length
         self.validator.state.best_metric = saved["best_score"]

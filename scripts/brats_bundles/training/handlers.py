@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 class CosineSchedule:
     """A linear warm-up, then a cosine that reaches zero after `epochs`, or after the run if that is longer.
 
-    The rate follows from the trainer's iteration alone, so it resumes with it.
+    Under a time budget, it reaches zero with the budget if that ends first. The rate follows from the trainer's
+    iteration and clock alone, so it resumes with them.
     """
 
     def __init__(self, optimizer: Optimizer, *, epochs: int, warmup_steps: int = 0) -> None:
@@ -32,7 +33,7 @@ class CosineSchedule:
 
     def _set_rate(self, engine: Any) -> None:
         state = engine.state
-        progress = (state.iteration - 1) / (max(self.epochs, state.max_epochs) * state.epoch_length)
+        progress = max(engine.spent, (state.iteration - 1) / (max(self.epochs, state.max_epochs) * state.epoch_length))
         factor = min(1, state.iteration / (self.warmup_steps + 1)) * (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
             group["lr"] = factor * group["initial_lr"]

@@ -1,6 +1,7 @@
 """MONAI's supervised trainer, made repeatable and safe to leave alone."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -19,25 +20,58 @@ class Trainer(SupervisedTrainer):
 
     A resumed run therefore meets the order, patches, augmentations and dropout of an unbroken one. Other arguments
     are `SupervisedTrainer`'s.
+
+    Args:
+        minutes: a time budget, counted over all resumptions. The step that uses it up ends the epoch and the run.
     """
 
     data_loader: SeededLoader
     prepare_batch: DeviceBatch
 
     def __init__(
-        self, *, seed: int, device: str | torch.device, max_epochs: int, inferer: MixedPrecisionInferer, **kwargs: Any
+        self,
+        *,
+        seed: int,
+        device: str | torch.device,
+        max_epochs: int,
+        inferer: MixedPrecisionInferer,
+        minutes: float | None = None,
+        **kwargs: Any,
     ) -> None:
         if not isinstance(max_epochs, int) or max_epochs < 1:
             raise RunStopped(f"epochs must be a whole number of at least 1, not {max_epochs}.")
+        if minutes is not None and not (isinstance(minutes, int | float) and minutes > 0):
+            raise RunStopped(f"minutes must be a number above 0, not {minutes}.")
         device = choose_device(device)
         needs_scaler = device.type == "cuda" and choose_dtype(device, inferer.precision) == torch.float16
         super().__init__(
             device, max_epochs, inferer=inferer, amp=needs_scaler, decollate=False, optim_set_to_none=True, **kwargs
         )
         self.seed = seed
+        self.minutes = minutes
+        self.seconds = 0.0
         self.network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.add_event_handler(Events.EPOCH_STARTED, self._reseed)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._check_loss)
+        self.add_event_handler(Events.STARTED, self._start_clock)
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._check_clock)
+
+    @property
+    def spent(self) -> float:
+        """The share of the time budget that is used up: 0 without a budget, and at most 1."""
+        return min(1.0, self.seconds / (60 * self.minutes)) if self.minutes else 0.0
+
+    def _start_clock(self) -> None:
+        self._clock = time.monotonic()
+        if self.spent == 1:  # A finished run was resumed.
+            self.state.max_epochs = self.state.epoch
+
+    def _check_clock(self) -> None:
+        before, self._clock = self._clock, time.monotonic()
+        self.seconds += self._clock - before
+        if self.spent == 1:
+            self.state.max_epochs = self.state.epoch
+            self.terminate_epoch()
 
     def _reseed(self) -> None:
         dropout, loading, augmenting = np.random.SeedSequence([self.seed, self.state.epoch]).generate_state(3).tolist()

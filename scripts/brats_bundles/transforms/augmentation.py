@@ -1,12 +1,15 @@
-"""Training transforms that MONAI lacks, or computes on the CPU alone."""
+"""Training transforms that move or recode `image` and `label` together."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Randomizable, RandomizableTransform, Transform
+from monai.transforms import Randomizable, RandomizableTransform, Transform, create_rotate
+from monai.utils import convert_to_tensor
+from torch.nn import functional as F
 
-from brats_bundles.brats import REGION_CHANNELS, region_mask
+from brats_bundles.brats import CLASS_COUNT, REGION_CHANNELS, region_mask
+from brats_bundles.transforms.acquisition import smooth_field
 
 
 class RandPatchd(Randomizable, Transform):
@@ -33,21 +36,38 @@ class RandPatchd(Randomizable, Transform):
         return {key: np.pad(patch, padding) for key, patch in patches.items()} if np.any(padding) else patches
 
 
-class RandNoised(RandomizableTransform):
-    """Add Gaussian noise to the brain in `image`, drawn on the image's own device, of a random size up to `std`."""
+class RandWarpd(RandomizableTransform):
+    """Rotate, scale and bend the tensors `image` and `label` in one resampling, on their own device.
 
-    def __init__(self, *, prob: float, std: float) -> None:
+    Args:
+        degrees: the largest rotation about each axis.
+        scale: the largest factor, up or down.
+        elastic_mm: the largest standard deviation of the smooth displacement.
+    """
+
+    def __init__(self, *, prob: float, degrees: float = 25.0, scale: float = 1.25, elastic_mm: float = 2.0) -> None:
         super().__init__(prob)
-        self.std = std
+        self.degrees = degrees
+        self.scale = scale
+        self.elastic_mm = elastic_mm
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         self.randomize(None)
         if not self._do_transform:
             return data
-        image = data["image"]
-        generator = torch.Generator(image.device).manual_seed(int(self.R.randint(2**31)))
-        noise = torch.empty_like(image).normal_(0, self.R.uniform(0, self.std), generator=generator)
-        return {**data, "image": image.addcmul(noise, image != 0)}
+        image, label = (convert_to_tensor(data[key]) for key in ("image", "label"))
+        rotation = create_rotate(3, np.radians(self.R.uniform(-self.degrees, self.degrees, 3)).tolist())[:3]
+        theta = image.new_tensor(rotation * self.scale ** self.R.uniform(-1, 1))
+        grid = F.affine_grid(theta[None], [1, *image.shape], align_corners=False)
+        bend = smooth_field(self.R, image, 3, 24) * (self.R.uniform(0, self.elastic_mm) * 2 / image.shape[-1])
+        grid += bend.permute(1, 2, 3, 0)
+        # Classes are interpolated as shares: nearest neighbours would leave their borders jagged.
+        shares = torch.cat([label == value for value in range(1, CLASS_COUNT)])
+        brain = (image != 0).any(0, keepdim=True)
+        warped = F.grid_sample(torch.cat([image, brain, shares])[None], grid, align_corners=False)[0]
+        image, brain, shares = warped.split([len(image), 1, len(shares)])
+        classes = torch.cat([1 - shares.sum(0, keepdim=True), shares]).max(0, keepdim=True).indices
+        return {**data, "image": image * (brain > 0.5), "label": classes.to(label.dtype)}
 
 
 class LabelsToRegionsd(Transform):

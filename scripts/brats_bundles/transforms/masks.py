@@ -4,41 +4,65 @@ from typing import Any
 
 import numpy as np
 from monai.transforms import Transform
+from scipy.special import expit
 
-from brats_bundles.brats import REGIONS, classes_from_logits, region_mask
+from brats_bundles.brats import REGION_CHANNELS, REGIONS, classes_from_logits, region_mask
 from brats_bundles.cases.brain import resize
 from brats_bundles.cases.nifti import to_file_order, write_mask
 from brats_bundles.errors import StudyError
-from brats_bundles.files import Pathish, as_path
+from brats_bundles.files import Pathish, as_path, make_folder
+from brats_bundles.logits import region_logits
 from brats_bundles.metrics import score_regions
+from brats_bundles.options import is_on
+from brats_bundles.transforms.cleanup import Cleanup
 
 
 class LogitsToMaskd(Transform):
     """Turn the tensor `pred` from logits into a (1, X, Y, Z) label map, laid out and numbered as the study's files.
 
-    Adds `classes`, the same mask in LPS, and `volumes`, each region's size in mL.
+    Adds `classes`, the same mask in LPS, `logits`, on the brain's box of that grid, and `volumes`, each region's size
+    in mL.
+
+    Args:
+        cleanup: true for the default `Cleanup`, false for none, or one with other thresholds.
     """
+
+    def __init__(self, *, cleanup: Cleanup | bool = True) -> None:
+        self.cleanup = cleanup if isinstance(cleanup, Cleanup) else Cleanup() if is_on("cleanup", cleanup) else None
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         placement = data["placement"]
         logits = resize(data["pred"].numpy(force=True), placement.mask.shape)
         if not np.isfinite(logits).all():
             raise StudyError("the network's output is not finite; try precision float32")
-        classes = placement.paste(classes_from_logits(logits))
-        inside = classes[placement.box]
-        volumes = {name: np.count_nonzero(region_mask(inside, name)) * placement.grid.voxel_ml for name in REGIONS}
+        found = classes_from_logits(logits) * placement.mask
+        if self.cleanup:
+            self.cleanup(found, logits, placement.grid.voxel_ml)
+        classes = placement.paste(found)
+        volumes = {name: np.count_nonzero(region_mask(found, name)) * placement.grid.voxel_ml for name in REGIONS}
         labels = to_file_order(data["convention"].to_labels(classes), placement.grid)
-        return {**data, "pred": labels[None], "classes": classes, "volumes": volumes}
+        return {**data, "pred": labels[None], "classes": classes, "logits": logits, "volumes": volumes}
 
 
 class SaveMaskd(Transform):
-    """Write `pred` to `<output_dir>/<case>.nii.gz`."""
+    """Write `pred` to `<output_dir>/<case>.nii.gz`.
 
-    def __init__(self, output_dir: Pathish) -> None:
+    Args:
+        probabilities: also write `probabilities/<case>_<region>.nii.gz`, in per cent and before any clean-up.
+    """
+
+    def __init__(self, output_dir: Pathish, *, probabilities: bool = False) -> None:
         self.output_dir = as_path(output_dir)
+        self.probabilities = is_on("probabilities", probabilities)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        write_mask(self.output_dir / f"{data['case']}.nii.gz", data["pred"][0], data["placement"].grid)
+        case, placement = data["case"], data["placement"]
+        if self.probabilities:
+            folder = make_folder(self.output_dir / "probabilities")
+            for region, logits in zip(REGION_CHANNELS, region_logits(data["logits"], axis=0), strict=True):
+                percent = to_file_order(placement.paste(np.rint(100 * expit(logits))), placement.grid)
+                write_mask(folder / f"{case}_{region.lower()}.nii.gz", percent, placement.grid)
+        write_mask(self.output_dir / f"{case}.nii.gz", data["pred"][0], placement.grid)
         return data
 
 

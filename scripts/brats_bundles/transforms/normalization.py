@@ -1,6 +1,6 @@
 """Intensity normalisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,3 +34,13 @@ class NormalizeBraind(Transform):
             values -= values.mean()
             target[inside] = values / values.std()
         return {**data, "image": image}
+
+
+class StackViewsd(Transform):
+    """Run each of `transforms` on the same study, and stack their `image`s: four channels for each of an `Ensemble`."""
+
+    def __init__(self, transforms: Sequence[Callable[[dict[str, Any]], dict[str, Any]]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        return {**data, "image": np.concatenate([transform(data)["image"] for transform in self.transforms])}
