@@ -19,13 +19,14 @@ needs_int8 = pytest.mark.skipif(not has_int8(), reason="this CPU has no VNNI")
 
 
 @needs_int8
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @given(st.tuples(*[st.integers(1, 11)] * 3), st.integers(1, 2), st.integers(1, 9000))
-def test_it_follows_float32_whatever_each_channels_range(size, batch, budget):
+def test_it_follows_float32_whatever_each_channels_range(dtype, size, batch, budget):
     gains = torch.logspace(-3, 3, 24).view(-1, 1, 1, 1)
     joined = (torch.randn(batch, 24, *size) + torch.linspace(-4, 4, 24).view(-1, 1, 1, 1)) * gains
     joined[:, 12] = 0
     weight, bias = torch.randn(16, 24, 3, 3, 3) / gains, torch.randn(16)
-    x, skip = (channels_last(part.clone()) for part in joined.split([16, 8], dim=1))
+    x, skip = (channels_last(part.to(dtype, copy=True)) for part in joined.split([16, 8], dim=1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slabs, "SLAB_VALUES", budget)
         int8_conv([x, skip], weight, bias, x)

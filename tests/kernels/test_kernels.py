@@ -48,9 +48,11 @@ def test_a_buffer_is_reused_only_once_its_last_view_is_gone(monkeypatch):
     assert buffers.new_volume((1, 8, 9, 9, 9), torch.bfloat16).data_ptr() == address
 
 
-def test_moments_stay_exact_over_a_whole_brain_with_a_flat_background():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_moments_stay_exact_over_a_whole_brain_with_a_flat_background(dtype):
     x = torch.full((1, 8, 144, 176, 144), 0.7)
     x[:, :, 60:90] += torch.randn(1, 8, 30, 176, 144)
+    x = x.to(dtype)
     variance, mean = torch.var_mean(x.double().view(2, -1), dim=1, correction=0)
     for found, expected in zip(group_statistics(channels_last(x), 2, 0), (mean, variance.rsqrt()), strict=True):
         assert relative_error(found, expected.repeat_interleave(4)) < 2e-4

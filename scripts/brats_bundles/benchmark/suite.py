@@ -136,7 +136,7 @@ class _Suite:
                 _row(f"{model}, {interface}", run.seconds, run.peak_bytes / 1e9, zoo, plain, run.seconds / least)
 
     def _time_product(self, model: str, interface: str, folder: Path) -> Measurement:
-        out = self._masks(model, interface)
+        out = self._masks(model, interface) if folder == self._timed_cohort else self._new()  # A rerun would skip.
         if interface == "Python call":
             return measure_call(api.segment, folder, out, model=model)
         if interface == "command line":

@@ -16,6 +16,15 @@ def channels_last(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 4, 1).contiguous().permute(0, 4, 1, 2, 3)
 
 
+def _table(sample: Tensor) -> Tensor:
+    return sample.permute(1, 2, 3, 0).view(-1, len(sample))
+
+
+def _chunk_voxels(sample: Tensor) -> int:
+    values = CPU_CHUNK * torch.get_num_threads() if sample.is_cpu else GPU_CHUNK
+    return min(max(1, values // len(sample)), sample[0].numel())
+
+
 def voxel_chunks(*samples: Tensor, scratch: int = 0) -> Iterator[tuple[Tensor, ...]]:
     """Walk channels-last samples of shape (C, D, H, W) in step, as (voxels, C) tables.
 
@@ -23,11 +32,10 @@ def voxel_chunks(*samples: Tensor, scratch: int = 0) -> Iterator[tuple[Tensor, .
     the copy. All are allocated once: a temporary per chunk would leave the cache, and fragments glibc's heap.
     """
     first = samples[0]
-    values = CPU_CHUNK * torch.get_num_threads() if first.is_cpu else GPU_CHUNK
-    step = min(max(1, values // len(first)), first[0].numel())
+    step = _chunk_voxels(first)
     dtype = torch.promote_types(first.dtype, torch.float32)
     buffers = first.new_empty((1 + scratch, step, len(first)), dtype=dtype).unbind()
-    for views in zip(*(s.permute(1, 2, 3, 0).view(-1, len(s)).split(step) for s in samples), strict=True):
+    for views in zip(*(_table(s).split(step) for s in samples), strict=True):
         if len(views[0]) < step:
             buffers = tuple(buffer[: len(views[0])] for buffer in buffers)
         yield buffers[0].copy_(views[0]), *views[1:], *buffers[1:]
@@ -50,13 +58,15 @@ def group_statistics(x: Tensor, groups: int, eps: float) -> tuple[Tensor, Tensor
 
     Chunks are summed apart: one running float32 sum over millions of voxels loses three digits.
     """
+    step = _chunk_voxels(x[0])
+    tables = [table for sample in x for table in _table(sample).split(step)]
     moments: list[Tensor] = []
-    counts = []
-    for sample in x:
-        for (values,) in voxel_chunks(sample):
-            moments += torch.batch_norm_update_stats(values, None, None, 0.0)
-            counts.append(len(values))
+    unused = x.new_zeros((2, x.shape[1]), dtype=torch.promote_types(x.dtype, torch.float32)).unbind()
+    for table in tables:
+        # Given running statistics in float32, it answers in float32.
+        moments += torch.batch_norm_update_stats(table, *unused, 0.0)
     means, variances = torch.stack(moments).view(len(x), -1, 2, x.shape[1]).unbind(2)
+    counts = [len(table) for table in tables]
     shares = torch.full_like(means, counts[0] / x[0, 0].numel())
     shares[:, -1] *= counts[-1] / counts[0]
     mean = group_means((means * shares).sum(1), groups)

@@ -61,7 +61,9 @@ def int8_conv(inputs: Sequence[Tensor], weight: Tensor, bias: Tensor | None, out
 
 def _channel_range(x: Tensor) -> tuple[Tensor, Tensor]:
     rows = x.permute(0, 2, 3, 4, 1).flatten(3).flatten(0, 2)  # PyTorch reduces fast only across wide rows.
-    return rows.amin(0).view(-1, x.shape[1]).amin(0), rows.amax(0).view(-1, x.shape[1]).amax(0)
+    # Positive floats are ordered as their bits are, and integers reduce faster. A top below zero is not used.
+    top = rows.view(torch.int16).amax(0).view(x.dtype) if x.element_size() == 2 else rows.amax(0)
+    return rows.amin(0).view(-1, x.shape[1]).amin(0), top.view(-1, x.shape[1]).amax(0)
 
 
 class _Bytes(SlabFormat):

@@ -42,7 +42,8 @@ def map_slabs(
     format = format or SlabFormat(out.new_zeros(1))
     batch, _, depth, height, width = out.shape
     channels, margin = sum(x.shape[1] for x in inputs), format.margin
-    step = min(depth, max(2 * halo, 4, SLAB_VALUES // (batch * channels * height * width)))
+    widest = max(channels, out.shape[1], 16)  # oneDNN may pad fewer channels to 16.
+    step = min(depth, max(2 * halo, 4, SLAB_VALUES // (batch * widest * height * width)))
     window = new_volume((batch, channels, step + 2 * halo, height + 2 * margin, width + 2 * margin), format.zero.dtype)
     window[:, :, : None if margin else halo] = format.zero
     interior = window[..., margin : margin + height, margin : margin + width]
@@ -72,7 +73,7 @@ def map_voxels(operation: Callable[[Tensor], Tensor], x: Tensor, out: Tensor) ->
 def double_slabs(operation: Callable[[Tensor], Tensor], x: Tensor, shape: Sequence[int], *, halo: int) -> Tensor:
     """`operation(x)` cropped to `shape`, where it doubles each size and looks at most `halo` planes far."""
     out = new_volume(shape, compute_dtype(x))
-    step = max(1, 8 * halo, SLAB_VALUES // (2 * out[:, :, 0].numel()))
+    step = max(1, 6 * halo, SLAB_VALUES // (2 * out[:, :, 0].numel()))
     for start in range(0, x.shape[2], step):
         before = min(halo, start)
         doubled = operation(x[:, :, start - before : start + step + halo])

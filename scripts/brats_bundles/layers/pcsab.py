@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from brats_bundles.kernels.chunks import channels_last, voxel_chunks
 from brats_bundles.kernels.dispatch import is_streamed
+from brats_bundles.kernels.pooling import pool_channels
 from brats_bundles.layers.channel_attention import ChannelAttention, global_average
+from brats_bundles.layers.convolution import JoinedConv
 
 
 class PCSAB(nn.Module):
@@ -16,25 +17,13 @@ class PCSAB(nn.Module):
         self.inplace = inplace
         self.channel = ChannelAttention(channels, channels)
         # No bias: the InstanceNorm would cancel it.
-        self.spatial = nn.Sequential(
-            nn.Conv3d(2, 1, 3, padding=1, bias=False), nn.InstanceNorm3d(1), nn.LeakyReLU(), nn.Sigmoid()
-        )
+        self.spatial = nn.Sequential(JoinedConv(2, 1, bias=False), nn.InstanceNorm3d(1), nn.LeakyReLU(), nn.Sigmoid())
 
     def forward(self, x: Tensor) -> Tensor:
         channel = self.channel(global_average(x)).to(x.dtype)
         if not torch.jit.is_scripting() and is_streamed(x):
-            spatial = self.spatial(_pool_channels(x)).to(x.dtype)
+            spatial = self.spatial(pool_channels(x)).to(x.dtype)
             return (x.mul_(channel) if self.inplace else x * channel).mul_(spatial)
         # `amax` in place of `max` gives NaN gradients under torch.compile.
         pooled = torch.cat([x.max(1, keepdim=True)[0], x.mean(1, keepdim=True)], dim=1)
         return x * channel * self.spatial(pooled).to(x.dtype)
-
-
-def _pool_channels(x: Tensor) -> Tensor:
-    """Maximum and mean over channels, through float32 chunks: the bfloat16 reductions are four times slower."""
-    pooled = channels_last(x.new_empty(len(x), 2, *x.shape[2:]))
-    for sample, result in zip(channels_last(x), pooled, strict=True):
-        for values, target in voxel_chunks(sample, result):
-            target[:, 0] = values.amax(1)
-            target[:, 1] = values.mean(1)
-    return pooled

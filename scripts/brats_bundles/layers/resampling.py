@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from brats_bundles.kernels.buffers import new_volume
 from brats_bundles.kernels.dispatch import is_eager_cpu, is_streamed
+from brats_bundles.kernels.pooling import max_and_average_pool, max_pool
 from brats_bundles.kernels.slabs import double_slabs
+from brats_bundles.layers.convolution import PointwiseConv
 
 
 class MaxPool(nn.Module):
@@ -14,19 +15,7 @@ class MaxPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting() and is_eager_cpu(x):
-            return _max_pool_cpu(x)
-        return F.max_pool3d(x, 2, ceil_mode=True)
-
-
-def _max_pool_cpu(x: Tensor) -> Tensor:
-    if is_streamed(x) and not any(size % 2 for size in x.shape[2:]):  # No table of int64 indices is needed.
-        out = new_volume((*x.shape[:2], *(size // 2 for size in x.shape[2:])), x.dtype)
-        for index in range(out.shape[2]):
-            plane = torch.maximum(x[:, :, 2 * index], x[:, :, 2 * index + 1])
-            plane = torch.maximum(plane[:, :, ::2], plane[:, :, 1::2])
-            torch.maximum(plane[..., ::2], plane[..., 1::2], out=out[:, :, index])
-        return out
-    with torch.autocast("cpu", enabled=False):  # Autocast would turn the volume into float32.
+            return max_pool(x)
         return F.max_pool3d(x, 2, ceil_mode=True)
 
 
@@ -38,6 +27,8 @@ class MaxAvgPool(nn.Module):
         self.maximum = MaxPool()
 
     def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and is_streamed(x):
+            return max_and_average_pool(x)
         # Halving trilinearly is 2³ average pooling, which has no bfloat16 kernel of its own on the CPU.
         average = F.interpolate(x, scale_factor=0.5, mode="trilinear").to(x.dtype)
         return torch.cat([self.maximum(x), average], dim=1)
@@ -48,7 +39,7 @@ class UpConv(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.conv = nn.Conv3d(in_channels, out_channels, 1)
+        self.conv = PointwiseConv(in_channels, out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
