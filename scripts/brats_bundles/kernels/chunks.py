@@ -61,10 +61,10 @@ def group_statistics(x: Tensor, groups: int, eps: float) -> tuple[Tensor, Tensor
     step = _chunk_voxels(x[0])
     tables = [table for sample in x for table in _table(sample).split(step)]
     moments: list[Tensor] = []
-    unused = x.new_zeros((2, x.shape[1]), dtype=torch.promote_types(x.dtype, torch.float32)).unbind()
+    unused = x.new_zeros((2, x.shape[1]), dtype=torch.promote_types(x.dtype, torch.float32))
     for table in tables:
         # Given running statistics in float32, it answers in float32.
-        moments += torch.batch_norm_update_stats(table, *unused, 0.0)
+        moments += torch.batch_norm_update_stats(table, unused[0], unused[1], 0.0)
     means, variances = torch.stack(moments).view(len(x), -1, 2, x.shape[1]).unbind(2)
     counts = [len(table) for table in tables]
     shares = torch.full_like(means, counts[0] / x[0, 0].numel())
