@@ -75,6 +75,17 @@ def test_bad_studies_fail_alone(cohort, tmp_path):
     assert [o.ok for o in segment(cohort, tmp_path / "again", model="residual_se")] == [False, True, False, True, True]
 
 
+def test_a_missing_sequence_needs_the_option(study, tmp_path):
+    (study / "case0_t1.nii.gz").unlink()
+    (refused,) = segment(study, tmp_path / "out", model="residual_se")
+    assert not refused.ok and "--allow_missing" in refused.message
+    assert cli("segment", study, tmp_path / "out", "--model", "residual_se", "--allow_missing").returncode == 0
+    overlay = str([config("residual_se", "train"), config("residual_se", "evaluate")])
+    assert bundle([], overlay, tmp_path, dataset_dir=study, output_dir="scores", allow_missing="true").returncode == 0
+    for folder in ("out", "scores"):
+        assert [(row["status"], row["missing"]) for row in table(tmp_path / folder / "cases.csv")] == [("ok", "T1")]
+
+
 def test_a_name_is_never_a_formula(tmp_path):
     write_phantom(tmp_path / "in", case="=1+1", scale=0.2)
     segment(tmp_path / "in", tmp_path, model="residual_se")

@@ -27,6 +27,7 @@ class Commands:
         tta: bool = False,
         cleanup: bool = True,
         probabilities: bool = False,
+        allow_missing: bool = False,
         label_convention: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -41,12 +42,13 @@ class Commands:
             tta: average over all eight flips, in eight times the time.
             cleanup: false keeps stray parts and traces of enhancement.
             probabilities: also write each region's probability map.
+            allow_missing: segment studies that lack some of the four sequences.
             label_convention: auto, 1/2/4 or 1/2/3.
             device: auto, cpu, cuda, or a numbered GPU.
             precision: auto, float32, bfloat16 or float16.
         """
         settings = {"label_convention": label_convention, "device": device, "precision": precision}
-        switches = {"tta": tta, "cleanup": cleanup, "probabilities": probabilities}
+        switches = {"tta": tta, "cleanup": cleanup, "probabilities": probabilities, "allow_missing": allow_missing}
         self._job = partial(_segment, input, output, model, weights, {**settings, **switches})
 
     @SetParseFn(str)

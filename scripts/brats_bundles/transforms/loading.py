@@ -7,6 +7,7 @@ from monai.transforms import Transform
 from brats_bundles.brats import SEQUENCES, Convention
 from brats_bundles.cases.brain import read_brain, read_classes, resize
 from brats_bundles.errors import StudyError
+from brats_bundles.options import is_on
 
 
 class LoadBraind(Transform):
@@ -23,7 +24,7 @@ class LoadBraind(Transform):
     """
 
     def __init__(self, *, labelled: bool = False, label_convention: str = "auto", allow_missing: bool = False) -> None:
-        self.allow_missing = allow_missing
+        self.allow_missing = is_on("allow_missing", allow_missing)
         self.labelled = labelled
         self.forced = Convention.from_option(label_convention)
 
