@@ -6,7 +6,7 @@ import numpy as np
 from ignite.metrics import Metric
 
 from brats_bundles.brats import REGIONS, classes_from_logits, region_mask
-from brats_bundles.metrics.scores import dice
+from brats_bundles.metrics.overlap import dice
 
 
 class RegionDice(Metric):

@@ -3,41 +3,71 @@
 from collections.abc import Sequence
 
 import numpy as np
-import surface_distance
 
 from brats_bundles.brats import REGIONS, region_mask
+from brats_bundles.cases.brain import bounding_box
+from brats_bundles.metrics.lesions import MISSED_LESION_HD95, lesion_scores
+from brats_bundles.metrics.overlap import dice, share
+from brats_bundles.metrics.surfaces import hausdorff
 
 EMPTY_HD95 = 373.128664
 """BraTS 2021's distance, in mm, when just one mask is empty: the diagonal of its grid."""
 
+MISS = {
+    "dice": 0.0,
+    "hd95": EMPTY_HD95,
+    "sensitivity": 0.0,
+    "specificity": 0.0,
+    "lesion_dice": 0.0,
+    "lesion_hd95": MISSED_LESION_HD95,
+    "hausdorff": EMPTY_HD95,
+}
+"""The metrics in the order of the tables, each with its worst value: what a case without a mask scores."""
 
-def _share(part: int | np.integer, whole: int | np.integer, if_empty: float) -> float:
-    return float(part / whole) if whole else if_empty
+DISTANCES = ("hd95", "lesion_hd95", "hausdorff")
+"""The metrics in mm, of which less is better."""
+
+VOLUMES = ("pred_ml", "truth_ml")
+
+Scores = dict[str, dict[str, float]]
+"""By region, then by metric."""
 
 
-def dice(pred: np.ndarray, truth: np.ndarray) -> float:
-    """Dice of two boolean masks: 1 when both are empty, 0 when one is."""
-    return _share(2 * np.count_nonzero(pred & truth), np.count_nonzero(pred) + np.count_nonzero(truth), 1.0)
+def _cropped(pred: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    either = np.logical_or(pred, truth)
+    box = bounding_box(either) if either.any() else (slice(1),) * 3
+    return np.ascontiguousarray(pred[box]), np.ascontiguousarray(truth[box])
+
+
+def _distances(pred: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> tuple[float, float]:
+    if pred.any() and truth.any():
+        return hausdorff(pred, truth, spacing)
+    return (EMPTY_HD95, EMPTY_HD95) if pred.any() or truth.any() else (0.0, 0.0)
 
 
 def hd95(pred: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> float:
     """The larger of the two directed 95th-percentile surface distances, weighted by area, in mm."""
-    if not (pred.any() and truth.any()):
-        return EMPTY_HD95 if pred.any() or truth.any() else 0.0
-    distances = surface_distance.compute_surface_distances(truth, pred, spacing)
-    return float(surface_distance.compute_robust_hausdorff(distances, 95))
+    return _distances(*_cropped(pred, truth), spacing)[0]
 
 
-def score_regions(pred: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> dict[str, dict[str, float]]:
-    """Dice, HD95, sensitivity and specificity of two maps of classes, for each region."""
-    scores = {}
+def score_regions(pred: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> Scores:
+    """Every metric of `MISS`, and the `VOLUMES`, of two maps of classes."""
+    scores, voxels, voxel_ml = {}, truth.size, float(np.prod(spacing)) / 1000
+    pred, truth = _cropped(pred, truth)
     for region in REGIONS:
-        ours, theirs = region_mask(pred, region), region_mask(truth, region)
-        positives = np.count_nonzero(theirs)
+        ours, theirs = _cropped(region_mask(pred, region), region_mask(truth, region))
+        found, positives, hits = (np.count_nonzero(mask) for mask in (ours, theirs, ours & theirs))
+        robust, full = _distances(ours, theirs, spacing)
+        lesion_dice, lesion_hd95 = lesion_scores(ours, theirs, spacing)
         scores[region] = {
             "dice": dice(ours, theirs),
-            "hd95": hd95(ours, theirs, spacing),
-            "sensitivity": _share(np.count_nonzero(ours & theirs), positives, float(not ours.any())),
-            "specificity": _share(np.count_nonzero(~(ours | theirs)), theirs.size - positives, 1.0),
+            "hd95": robust,
+            "sensitivity": share(hits, positives, float(not found)),
+            "specificity": share(voxels - positives - found + hits, voxels - positives, 1.0),
+            "lesion_dice": lesion_dice,
+            "lesion_hd95": lesion_hd95,
+            "hausdorff": full,
+            "pred_ml": float(found * voxel_ml),
+            "truth_ml": float(positives * voxel_ml),
         }
     return scores
