@@ -10,6 +10,8 @@ import numpy as np
 import torch
 
 from brats_bundles.benchmark.plain import Weights
+from brats_bundles.cases import find_studies
+from brats_bundles.transforms import LoadBraind, NormalizeBraind
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -44,6 +46,12 @@ def table(path):
 
 def voxels(path):
     return np.asarray(nib.load(path).dataobj)
+
+
+def load(source, **options):
+    """The only study in `source`, as the network gets it."""
+    (study,) = find_studies(source)
+    return NormalizeBraind(clip_percentiles=[1, 99])(LoadBraind(**options)(study))
 
 
 def rewrite(path, change):

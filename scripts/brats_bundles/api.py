@@ -1,7 +1,7 @@
 """The bundles' inference configs as a Python call."""
 
 from brats_bundles.bundles import MODELS, read_config
-from brats_bundles.errors import RunStopped
+from brats_bundles.errors import RunStopped, suggestion
 from brats_bundles.files import Pathish, as_path
 from brats_bundles.inference.cohort import StudiesFailed
 from brats_bundles.reports.tables import Outcome
@@ -13,7 +13,9 @@ def run_inference(
     """Run a bundle's `inference.json` with these settings. It ends as the bundle command does, with `RunStopped`."""
     paths = {"dataset_dir": dataset_dir, "output_dir": output_dir} | ({} if weights is None else {"weights": weights})
     if model not in (*MODELS, "ensemble"):
-        raise RunStopped(f"model must be {', '.join(MODELS)} or ensemble, not {model}.")
+        raise RunStopped(
+            f"model must be {', '.join(MODELS)} or ensemble, not {model}.{suggestion(model, (*MODELS, 'ensemble'))}"
+        )
     bundle, *overlays = ("measegnet", "ensemble") if model == "ensemble" else (model,)
     settings |= {key: as_path(path) for key, path in paths.items()}
     config = read_config(bundle, "inference", *overlays, **settings)
@@ -32,11 +34,13 @@ def segment(
     cleanup: bool = True,
     probabilities: bool = False,
     allow_missing: bool = False,
+    channel_order: str = "auto",
+    trust_names: bool = False,
     label_convention: str = "auto",
     device: str = "auto",
     precision: str = "auto",
 ) -> list[Outcome]:
-    """Segment one study, or a folder of studies, into `output`. The options are those of `brats-bundles segment`.
+    """Segment one study, or a folder or list of them, into `output`. The options are those of `brats-bundles segment`.
 
     Returns one outcome per study, failed ones included. Raises `ValueError` if the run cannot start.
     """
@@ -50,6 +54,8 @@ def segment(
             cleanup=cleanup,
             probabilities=probabilities,
             allow_missing=allow_missing,
+            channel_order=channel_order,
+            trust_names=trust_names,
             label_convention=label_convention,
             device=device,
             precision=precision,

@@ -3,9 +3,8 @@
 Inside the package a label map holds *classes*: 0 background, 1 necrosis, 2 oedema, 3 enhancing tumour.
 """
 
-from collections.abc import Collection
-from enum import StrEnum
-from typing import Any
+import re
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,16 +15,8 @@ SEQUENCES = ("T1c", "T1", "T2", "FLAIR")
 
 LABEL = "label"
 
-SUFFIXES = {
-    "T1c": ("t1ce", "t1c", "t1gd"),
-    "T1": ("t1", "t1n"),
-    "T2": ("t2", "t2w"),
-    "FLAIR": ("flair", "t2f", "t2_flair", "t2-flair"),
-    LABEL: ("seg", "segm", "tumor_segmentation"),
-}
-"""How a file's name ends, in any letter case, for each role in a study."""
-
-_SUFFIXES_2023 = {"t1n", "t2f"}
+SUFFIXES = {"T1c": "t1ce", "T1": "t1", "T2": "t2", "FLAIR": "flair", LABEL: "seg"}
+"""How BraTS 2021 ends the name of each role's file. `cases.names` knows the other spellings."""
 
 NECROSIS, OEDEMA, ENHANCING = 1, 2, 3
 CLASS_COUNT = 4
@@ -58,48 +49,85 @@ def classes_from_logits(logits: np.ndarray) -> np.ndarray:
     return classes
 
 
-class Convention(StrEnum):
-    """The values that a file gives to necrosis, oedema and enhancing tumour."""
+class Convention(str):
+    """The values that a file gives to necrosis, oedema and enhancing tumour, such as "1/2/4".
 
-    UNTIL_2021 = "1/2/4"
-    SINCE_2023 = "1/2/3"
+    A fourth value is a resection cavity, which lies outside all three regions.
+    """
+
+    UNTIL_2021: ClassVar["Convention"]
+    SINCE_2023: ClassVar["Convention"]
+    AFTER_TREATMENT: ClassVar["Convention"]
+    DECATHLON: ClassVar["Convention"]
+
+    @classmethod
+    def parse(cls, text: str) -> "Convention | None":
+        """The convention that `text` spells, if it spells one."""
+        if not re.fullmatch(r"[1-9][0-9]{0,2}(/[1-9][0-9]{0,2}){2,3}", text):
+            return None
+        values = cls(text).values
+        return cls(text) if len(set(values)) == len(values) and max(values) < 256 else None
 
     @classmethod
     def from_option(cls, option: str) -> "Convention | None":
         """The convention that a `label_convention` setting forces, or None for "auto"."""
-        if option not in ("auto", *cls):
-            raise RunStopped(f"label_convention must be auto, {' or '.join(cls)}, not {option}.")
-        return None if option == "auto" else cls(option)
-
-    @classmethod
-    def from_suffixes(cls, suffixes: Collection[str]) -> "Convention":
-        """The convention of the edition that names its files so."""
-        return cls.SINCE_2023 if _SUFFIXES_2023.intersection(suffixes) else cls.UNTIL_2021
+        convention = cls.parse(str(option))
+        if convention is None and option != "auto":
+            raise RunStopped(f"label_convention must be auto or {_CONVENTIONS}, not {option}.")
+        return convention
 
     @property
     def values(self) -> tuple[int, ...]:
-        """The file's value for each class."""
+        """The file's value for each class, then for any cavity."""
         return (0, *map(int, self.split("/")))
 
     def to_labels(self, classes: np.ndarray) -> np.ndarray:
         """Classes to file values."""
-        return np.where(classes == ENHANCING, np.uint8(self.values[ENHANCING]), classes)
+        return _recode(classes, dict(enumerate(self.values[:CLASS_COUNT])))
 
 
-def decode_labels(labels: np.ndarray, named: Convention, forced: Convention | None) -> tuple[np.ndarray, Convention]:
-    """A label file's values as uint8 classes, and its convention. `named` is what the file names suggest."""
+Convention.UNTIL_2021, Convention.SINCE_2023 = Convention("1/2/4"), Convention("1/2/3")
+Convention.AFTER_TREATMENT, Convention.DECATHLON = Convention("1/2/3/4"), Convention("2/1/3")
+
+_CONVENTIONS = (
+    "the values of necrosis/oedema/enhancing: 1/2/4 (BraTS until 2021), 1/2/3 (2023), 1/2/3/4 (2024, with the cavity)"
+    " or 2/1/3 (Decathlon)"
+)
+
+
+def _recode(values: np.ndarray, table: dict[int, int]) -> np.ndarray:
+    recoded = values.astype(np.uint8)
+    for old, new in table.items():
+        if old != new:
+            recoded[values == old] = new
+    return recoded
+
+
+def decode_labels(
+    labels: np.ndarray, named: Convention | None, forced: Convention | None
+) -> tuple[np.ndarray, Convention]:
+    """A label file's values as uint8 classes, and its convention. `named` is the layout's, where it gives one."""
     found = np.unique(labels.ravel("K")[labels.ravel("K") != 0])
     present = np.rint(found)
-    # Old names with 3 for 4 are a common relabelling. New names with a 4 are not safe to read: see below.
-    convention = forced or (Convention.SINCE_2023 if 3 in present and 4 not in present else named)
+    convention = forced or named or Convention.UNTIL_2021
+    if not forced and named == Convention.UNTIL_2021 and 3 in present and 4 not in present:
+        convention = Convention.SINCE_2023  # A common relabelling. The layout still says what 1 and 2 are.
+    # Without a layout the default applies, but only to a file that no other convention could have written.
+    if (
+        not (forced or named)
+        and len(found)
+        and np.isin(present, (1, 2, 3, 4)).all()
+        and (3 in present or 4 not in present)
+    ):
+        raise StudyError(
+            f"no layout or dataset.json says what its values {', '.join(f'{v:g}' for v in present[:5])} mean;"
+            f" set --label_convention to {_CONVENTIONS}"
+        )
     unknown = found[~np.isin(present, convention.values) | (np.abs(found - present) > 1e-3)]
     if len(unknown):
         message = f"unknown label value {', '.join(f'{v:g}' for v in unknown[:5])}; expected 0 and {convention}"
         if 4 in unknown and forced is None:
-            message += (
-                ". With these file names, 4 is BraTS 2024's resection cavity, which is not supported;"
-                " if it means enhancing tumour, set label_convention to 1/2/4"
-            )
+            message += "; set --label_convention to 1/2/3/4 if 4 is a resection cavity, or to 1/2/4 if it is enhancing"
         raise StudyError(message)
-    whole = np.rint(labels) if labels.dtype.kind == "f" else labels
-    return np.minimum(whole.astype(np.uint8), ENHANCING), convention
+    classes = {value: index if index < CLASS_COUNT else 0 for index, value in enumerate(convention.values)}
+    return _recode(np.rint(labels) if labels.dtype.kind == "f" else labels, classes), convention

@@ -28,6 +28,11 @@ def make_folder(value: Pathish) -> Path:
     return folder
 
 
+def mask_path(folder: Path, case: str) -> Path:
+    """Where a study's mask goes."""
+    return folder / f"{case}.nii.gz"
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete and on disk."""

@@ -25,13 +25,72 @@ def touch(folder, prefix, endings=OLD, extension=".nii.gz"):
         ("BraTS-GLI-00001-000", ("-t1c", "-t1n", "-t2w", "-t2f", "-seg"), ".nii.gz", "1/2/3"),
         ("UPENN-GBM-00001_11", ("_T1GD", "_T1", "_T2", "_FLAIR", "_segm"), ".nii", "1/2/4"),
         ("subject_t2", OLD, ".nii", "1/2/4"),
-        ("Müller 1.2_t1", (" T1c", " T1", " T2", " T2_FLAIR", " seg"), ".NII.GZ", "1/2/4"),
+        ("Müller 1.2_t1", (" T1c", " T1", " T2", " T2_FLAIR", " seg"), ".NII.GZ", None),
+        ("BraTS-GLI-02001-100", ("-t1c", "-t1n", "-t2w", "-t2f", "-seg"), ".nii.gz", "1/2/3/4"),
+        ("sub-01_ses-2", ("_ce-gad_run-1_T1w", "_acq-mprage_T1w", "_T2w", "_FLAIR", "_desc-tumor_dseg"), ".nii", None),
     ],
 )
 def test_names(tmp_path, prefix, endings, extension, convention):
     *image, label = touch(tmp_path / "HGG" / "deep", prefix, endings, extension)
     touch(tmp_path / "HGG" / "deep", f"._{prefix}", endings, extension)  # Left by macOS.
-    assert find_studies(tmp_path) == [{"case": prefix, "image": image, "label": label, "convention": convention}]
+    (study,) = find_studies(tmp_path)
+    assert study.pop("convention", None) == convention
+    assert study == {"case": prefix, "image": image, "label": label}
+
+
+SPELLINGS = (
+    ("t1ce", "t1c", "T1GD", "t1_post", "T1-Gd", "T1post", "T1+C", "t1w_ce", "T1 post contrast"),
+    ("t1", "t1n", "T1w", "t1_pre", "T1-native"),
+    ("t2", "T2w"),
+    ("flair", "t2f", "T2-FLAIR", "t2_flair", "T2FLAIR", "T2w FLAIR"),
+)
+
+
+@given(
+    st.lists(st.text("aé7 _-.", min_size=1, max_size=6).map("p{}x".format), min_size=1, max_size=4, unique=True),
+    st.tuples(*map(st.sampled_from, SPELLINGS)),
+    st.sampled_from("_-. "),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.sampled_from([".nii", ".nii.gz", ".nrrd", ".mha"]),
+)
+def test_any_spelling_in_a_flat_folder(tmp_path_factory, cases, endings, gap, recase, extension):
+    root = tmp_path_factory.mktemp("flat")
+    expected = {case: touch(root, case + gap, map(recase, endings), recase(extension)) for case in cases}
+    assert {study["case"]: study["image"] for study in find_studies(root)} == expected
+
+
+def test_ucsf_pdgm_among_its_other_files(tmp_path):
+    folder = tmp_path / "UCSF-PDGM-0004_nifti"
+    *image, label = touch(folder, "UCSF-PDGM-0004", ("_T1c", "_T1", "_T2", "_FLAIR", "_tumor_segmentation"))
+    touch(folder, "UCSF-PDGM-0004", ("_T1c_bias", "_T2_bias", "_ADC", "_DTI_eddy_FA", "_brain_segmentation"))
+    assert find_studies(tmp_path) == [{"case": "UCSF-PDGM-0004", "image": image, "label": label, "convention": "1/2/4"}]
+
+
+def test_upenn_gbm_keeps_its_labels_apart(tmp_path):
+    case = "UPENN-GBM-00001_11"
+    image = touch(tmp_path / "images_structural" / case, case, ("_T1GD", "_T1", "_T2", "_FLAIR"))
+    (label,) = touch(tmp_path / "images_segm", case, ["_segm"])
+    touch(tmp_path / "automated_segm", case, ["_automated_approx_segm"])
+    touch(tmp_path / "images_structural_unstripped" / case, case, ("_T1_unstripped", "_T2_unstripped"))
+    assert find_studies(tmp_path) == [{"case": case, "image": image, "label": label, "convention": "1/2/4"}]
+
+
+def test_bids_with_derivatives(tmp_path):
+    image = touch(tmp_path / "sub-01" / "anat", "sub-01", ("_ce-gadolinium_T1w", "_T1w", "_T2w", "_FLAIR"))
+    touch(tmp_path / "sub-01" / "dwi", "sub-01", ["_dwi"])
+    (label,) = touch(tmp_path / "derivatives" / "manual" / "sub-01" / "anat", "sub-01", ["_desc-tumor_dseg"])
+    assert find_studies(tmp_path) == [{"case": "sub-01", "image": image, "label": label}]
+
+
+def test_an_export_that_names_each_file_after_its_series(tmp_path):
+    image = touch(tmp_path / "anna", "", ("13_se2d1r_t1c", "10_se2d1_t1", "2_tse_t2", "5_tir_fla"))
+    assert find_studies(tmp_path) == [{"case": "anna", "image": image}]
+
+
+def test_another_tools_masks_are_neither_labels_nor_studies(tmp_path):
+    image = touch(tmp_path / "a", "a", OLD[:4])
+    touch(tmp_path / "predictions", "a", ["_seg"])
+    assert find_studies(tmp_path) == [{"case": "a", "image": image, "convention": "1/2/4"}]
 
 
 def test_bare_names_take_the_folders(tmp_path):
@@ -48,7 +107,7 @@ def test_subjects_in_one_folder_are_never_mixed(tmp_path):
 
 def test_two_files_for_one_sequence(tmp_path):
     touch(tmp_path, "a", (*OLD, "_t1c"))
-    assert find_studies(tmp_path)[0]["problem"] == "more than one T1c file: a_t1c.nii.gz, a_t1ce.nii.gz"
+    assert find_studies(tmp_path)[0]["problem"].startswith("more than one T1c file: a_t1c.nii.gz, a_t1ce.nii.gz")
 
 
 def test_kaggles_copies(tmp_path):
@@ -112,3 +171,20 @@ def test_split_keeps_subjects_together_and_follows_the_seed():
     }
     assert len(folds) > 5
     assert all((first in fold) == (second in fold) for fold in folds for first, second in pairs)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("UPENN-GBM-00001_11", "UPENN-GBM-00001_21"),
+        ("UCSF-PDGM-0429", "UCSF-PDGM-0429_FU003d"),
+        ("sub-01_ses-a", "sub-01_ses-b"),
+        ("p7_baseline", "p7_week12"),
+        ("p7_2020-01-31", "p7_2021-11-02"),
+    ],
+)
+def test_time_points_stay_together(pair):
+    studies = [{"case": name} for name in (*pair, *"abcd")]
+    for seed in range(20):
+        fold = [study["case"] for study in split_studies(studies, seed=seed, val_fraction=0.4)["validation"]]
+        assert (pair[0] in fold) == (pair[1] in fold)

@@ -1,32 +1,34 @@
-"""A study's brain: cut out of its files, checked, and brought to the 1 mm grid that the networks know."""
+"""A study's brain: cut out of its files, and brought to the 1 mm grid that the networks know."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import torch
+from scipy import ndimage
 from torch.nn import functional as F
 
-from brats_bundles.brats import SEQUENCES, SUFFIXES, Convention, decode_labels
-from brats_bundles.cases.nifti import MAX_VOXELS, Grid, read_volume
+from brats_bundles.brats import SEQUENCES, Convention, decode_labels
+from brats_bundles.cases.background import bounding_box, cut_out
+from brats_bundles.cases.nifti import Grid
+from brats_bundles.cases.volumes import MAX_VOXELS, read_volume
 from brats_bundles.errors import StudyError
-
-_ADD_OR_ALLOW = "supply the scan, or pass --allow_missing to do without it"
-_LARGEST_BRAIN_ML = 2200
-_DARK_SHARE = 0.03
-"""Of voxels that are dark in all four sequences. Bone and air are; hardly any brain tissue is."""
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Where the networks' view lies on the study's own grid: the brain's box, and the brain's mask inside it."""
+    """Where the networks' view lies on the study's own grid: the brain's box, and the brain's mask inside it.
+
+    `other_grids` are those of sequences that are stored on another.
+    """
 
     grid: Grid
     box: tuple[slice, ...]
     mask: np.ndarray
+    other_grids: tuple[Grid, ...] = ()
 
     @property
     def view_shape(self) -> tuple[int, ...]:
@@ -34,6 +36,12 @@ class Placement:
         if np.allclose(self.grid.spacing, 1, atol=0.02):
             return self.mask.shape
         return tuple(max(1, round(extent)) for extent in self.grid.spacing * self.mask.shape)
+
+    def affine(self, shape: Sequence[int]) -> np.ndarray:
+        """From the indices of `shape` voxels that fill the box, to mm."""
+        size = np.divide(self.mask.shape, shape)
+        corner = [span.start for span in self.box] + (size - 1) / 2
+        return self.grid.affine @ nib.affines.from_matvec(np.diag(size), corner)
 
     def paste(self, classes: np.ndarray) -> np.ndarray:
         """Classes in the box, onto the whole grid. Nothing outside the brain is tumour."""
@@ -49,104 +57,91 @@ def resize(values: np.ndarray, shape: Sequence[int], mode: str = "trilinear") ->
     return F.interpolate(torch.from_numpy(np.ascontiguousarray(values))[None], tuple(shape), mode=mode)[0].numpy()
 
 
-def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    """The smallest box around a mask that is not empty."""
-    plane = np.asarray(mask.any(axis=2))
-    spans = (np.flatnonzero(line) for line in (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1))))
-    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+def read_brain(files: Sequence[str], channels: Sequence[str] = SEQUENCES) -> tuple[np.ndarray, Placement]:
+    """A (4, X, Y, Z) float32 view of T1c, T1, T2 and FLAIR that is zero outside the brain, and its placement.
 
-
-def read_brain(
-    image: str | Path | Sequence[str | Path], *, allow_missing: bool = False
-) -> tuple[np.ndarray, Placement]:
-    """Four files, or one 4D file, as a (4, X, Y, Z) float32 view that is zero outside the brain.
-
-    With `allow_missing`, a sequence that is blank, or whose path is "", is zero throughout.
+    `channels` names each of `files`, or each volume of the only one. A sequence that it lacks, or whose path is "",
+    is zero throughout. The placement is on the grid of the first sequence that is there.
     """
-    if not isinstance(image, str | Path) and not all(image) and not allow_missing:
-        missing = [name for name, path in zip(SEQUENCES, image, strict=True) if not path]
-        endings = "; ".join(f"{name} ends in {' or '.join(SUFFIXES[name][:2])}" for name in missing)
-        raise StudyError(f"missing {', '.join(missing)} (the name of {endings}); {_ADD_OR_ALLOW}")
-    volumes, grid = _read_sequences(image)
-    backgrounds = [_background(volume) for volume in volumes]
-    mask = np.zeros_like(volumes[0], dtype=bool)
-    for name, volume, background in zip(SEQUENCES, volumes, backgrounds, strict=True):
-        inside = volume != background
-        if volume.dtype.kind == "f":
-            inside &= np.isfinite(volume)
-        if not inside.any() and not allow_missing:
-            raise StudyError(f"its {name} is blank; {_ADD_OR_ALLOW}")
-        mask |= inside
-    if not mask.any():
-        raise StudyError("all its scans are blank")
-    box = bounding_box(mask)
-    placement = Placement(grid, box, np.ascontiguousarray(mask[box]))
+    (brain, placement), *others = _read_parts(files, channels)
+    if others:
+        brain, placement = _widen(brain, placement, [other for _, other in others])
     if np.prod(placement.view_shape, dtype=float) > MAX_VOXELS:
-        raise StudyError(f"its header gives {grid}, which at 1 mm is past the limit of {MAX_VOXELS:,} voxels")
-    brain = np.empty((len(volumes), *placement.mask.shape), np.float32)
-    for target, volume, background in zip(brain, volumes, backgrounds, strict=True):
-        target[:] = volume[box]
-        if background:
-            target[volume[box] == background] = 0
-        if volume.dtype.kind == "f":
-            target[~np.isfinite(target)] = 0
-    _check(brain, placement)
-    return _to_view(brain, placement), placement
+        raise StudyError(f"its header gives {placement.grid}, which at 1 mm is past the limit of {MAX_VOXELS:,} voxels")
+    shape = placement.view_shape
+    if shape != placement.mask.shape:
+        brain = resize(brain, shape) * _rim_weights(resize((brain != 0).any(0)[None].astype(np.float32), shape))
+    for values, other in others:  # Straight to the view: a thick-sliced T1c must not blur the others.
+        ends = other.affine(other.mask.shape), placement.affine(shape), shape
+        weights = _rim_weights(_resample(other.mask.astype(np.float32), *ends, order=1))
+        for index in np.flatnonzero(values.any(axis=(1, 2, 3))):
+            brain[index] = _resample(values[index], *ends, order=1) * weights
+    return brain, placement
 
 
 def read_classes(
-    path: str | Path, grid: Grid, named: Convention, forced: Convention | None
+    path: str | Path, grid: Grid, named: Convention | None, forced: Convention | None, other_grids: Sequence[Grid] = ()
 ) -> tuple[np.ndarray, Convention]:
-    """A label file as classes on `grid`, and its convention."""
+    """A label file as classes on `grid`, and its convention. It may be stored on one of `other_grids`."""
     name = Path(path).name
     values, own_grid = read_volume(path)
-    if not own_grid.matches(grid):
-        raise StudyError(f"{name} has {own_grid}, but the scans have {grid}")
+    if not any(own_grid.matches(candidate) for candidate in (grid, *other_grids)):
+        raise StudyError(f"{name} has {own_grid}, but the scans have {grid}; save it on the grid of one of them")
     try:
-        return decode_labels(values[..., 0], named, forced)
+        classes, convention = decode_labels(values[..., 0], named, forced)
     except StudyError as error:
         raise StudyError(f"{name}: {error}") from None
+    if not own_grid.matches(grid):
+        classes = _resample(classes, own_grid.affine, grid.affine, grid.shape, order=0)
+    return classes, convention
 
 
-def _read_sequences(image: str | Path | Sequence[str | Path]) -> tuple[list[np.ndarray], Grid]:
-    if isinstance(image, str | Path):
-        values, grid = read_volume(image, len(SEQUENCES))
-        return list(np.moveaxis(values, -1, 0)), grid
-    paths = {name: path for name, path in zip(SEQUENCES, image, strict=True) if path}
-    with ThreadPoolExecutor(min(len(paths), torch.get_num_threads())) as pool:
-        read = dict(zip(paths, pool.map(read_volume, paths.values()), strict=True))
-    first, (_, shared) = next(iter(read.items()))
-    for name, (_, grid) in read.items():
-        if not grid.matches(shared):
-            raise StudyError(f"its {name} has {grid}, but its {first} has {shared}; co-register the sequences first")
-    blank = np.zeros(shared.shape, np.uint8, order="F")
-    return [read[name][0][..., 0] if name in read else blank for name in SEQUENCES], shared
+def _read_parts(files: Sequence[str], channels: Sequence[str]) -> list[tuple[np.ndarray, Placement]]:
+    """For each grid that the study uses, the brain in the sequences that are stored on it."""
+    if len(files) == 1 < len(channels):
+        values, grid = read_volume(files[0], len(channels))
+        read = {name: (values[..., channels.index(name), None], grid) for name in SEQUENCES if name in channels}
+    else:
+        paths = {name: path for name in SEQUENCES if name in channels and (path := files[channels.index(name)])}
+        with ThreadPoolExecutor(min(len(paths), torch.get_num_threads())) as pool:
+            read = dict(zip(paths, pool.map(read_volume, paths.values()), strict=True))
+    parts = []
+    while read:
+        _, grid = next(iter(read.values()))
+        names = [name for name, (_, own) in read.items() if own.matches(grid)]
+        if cut := cut_out([read.pop(name)[0][..., 0] if name in names else None for name in SEQUENCES]):
+            parts.append((cut[0], Placement(grid, *cut[1:])))
+    if not parts:
+        raise StudyError("all its scans are blank; export them again")
+    return parts
 
 
-def _background(volume: np.ndarray) -> float:
-    """The value around the brain: zero, unless rescaling or a scaled integer type has moved it."""
-    values, counts = np.unique(volume[np.ix_(*[[0, -1]] * 3)], return_counts=True)
-    return values[counts.argmax()] if counts.max() > 4 and np.isfinite(values[counts.argmax()]) else 0
-
-
-def _check(brain: np.ndarray, placement: Placement) -> None:
-    sample = brain[:, ::3, ::3, ::3][:, placement.mask[::3, ::3, ::3]]
-    for first, second in combinations(np.flatnonzero(sample.any(axis=1)), 2):
-        if np.array_equal(sample[first], sample[second]) and np.array_equal(brain[first], brain[second]):
-            raise StudyError(f"its {SEQUENCES[first]} and {SEQUENCES[second]} are the same image")
-    volume_ml = np.count_nonzero(placement.mask) * placement.grid.voxel_ml
-    if volume_ml > _LARGEST_BRAIN_ML and sample.size:
-        sample = sample[sample.any(axis=1)]
-        low, high = np.percentile(sample, [0.5, 99], axis=1, keepdims=True)
-        if (sample < low + 0.15 * (high - low)).all(axis=0).mean() > _DARK_SHARE:
+def _widen(brain: np.ndarray, placement: Placement, others: Sequence[Placement]) -> tuple[np.ndarray, Placement]:
+    """The same brain in a box, and with a mask, that also cover what other grids show."""
+    grid = placement.grid
+    whole = placement.paste(placement.mask).view(bool)
+    for other in others:
+        covered = _resample(other.mask.view(np.uint8), other.affine(other.mask.shape), grid.affine, grid.shape, order=0)
+        volumes = (np.count_nonzero(part.mask) * part.grid.voxel_ml for part in (placement, other))
+        if np.count_nonzero(covered[placement.box] & placement.mask) * grid.voxel_ml < 0.5 * min(volumes):
             raise StudyError(
-                f"its scans cover {volume_ml:.0f} mL, with bone or air; strip the skull and set all else to zero"
+                f"its sequences are not aligned: those on {other.grid} lie apart from those on {grid}; co-register them"
             )
+        whole |= covered.view(bool)
+    box = bounding_box(whole)
+    margins = [(old.start - new.start, new.stop - old.stop) for old, new in zip(placement.box, box, strict=True)]
+    wider = Placement(grid, box, np.ascontiguousarray(whole[box]), tuple(other.grid for other in others))
+    return np.pad(brain, [(0, 0), *margins]), wider
 
 
-def _to_view(brain: np.ndarray, placement: Placement) -> np.ndarray:
-    if placement.view_shape == placement.mask.shape:
-        return brain
-    # Dividing by the resized mask keeps the background from darkening the brain's edge.
-    cover = resize(placement.mask[None].astype(np.float32), placement.view_shape)
-    return resize(brain, placement.view_shape) * ((cover >= 0.5) / np.maximum(cover, 0.5))
+def _resample(
+    values: np.ndarray, source: np.ndarray, target: np.ndarray, shape: Sequence[int], *, order: int
+) -> np.ndarray:
+    """Values with the affine `source`, at the `shape` voxels of the affine `target`."""
+    matrix = np.linalg.inv(source) @ target
+    return ndimage.affine_transform(values, matrix, output_shape=shape, order=order, mode="grid-constant")
+
+
+def _rim_weights(cover: np.ndarray) -> np.ndarray:
+    """Dividing by the resampled mask keeps the background from darkening the brain's edge."""
+    return (cover >= 0.5) / np.maximum(cover, 0.5)

@@ -1,145 +1,192 @@
-"""Finding studies under a folder by the names of their files."""
+"""Finding the studies that a user points to: in a folder, in a list, or in one 4D file."""
 
 import logging
+import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import NotRequired, TypedDict
 
-from brats_bundles.brats import LABEL, SEQUENCES, SUFFIXES, Convention
-from brats_bundles.errors import RunStopped
+from brats_bundles.brats import SEQUENCES
+from brats_bundles.cases.datalists import LIST_EXTENSIONS, read_datalist
+from brats_bundles.cases.dataset_json import Description, describe_dataset, read_json
+from brats_bundles.cases.folders import walk
+from brats_bundles.cases.layouts import Contents, leading_parts, sort_folder
+from brats_bundles.cases.names import named_convention, parse_names, stem_of
+from brats_bundles.cases.study import Study, unreadable
+from brats_bundles.errors import RunStopped, StudyError
 from brats_bundles.files import Pathish, as_path
 
 logger = logging.getLogger(__name__)
 
-_ROLES = {suffix: role for role, suffixes in SUFFIXES.items() for suffix in suffixes}
-_NIFTI = re.compile(r".*\.nii(\.gz)?", re.IGNORECASE | re.DOTALL)
-_NAME = re.compile(rf"(?:(.*?)[-_. ])??({'|'.join(_ROLES)})\.nii(?:\.gz)?", re.IGNORECASE | re.DOTALL)
+_IMAGES = re.compile("images(Tr|Ts|Val?)?")
+_LABELS = re.compile("labels(Tr|Ts|Val?)?|images_segm")
+_PARTS = {"imagesTs": "test", "imagesVa": "validation", "imagesVal": "validation"}
 
-_Files = dict[str, list[tuple[str, Path]]]
-"""For each role, the (suffix, path) of every file that claims it."""
-
-
-class Study(TypedDict):
-    """One subject's scans. `image` lists T1c, T1, T2 and FLAIR, with "" for one that is missing.
-
-    A study with a `problem` cannot be read.
-    """
-
-    case: str
-    image: list[str]
-    convention: NotRequired[str]
-    label: NotRequired[str]
-    problem: NotRequired[str]
+_Found = list[tuple[Path, Study]]
+"""Studies, each with the folder of its scans."""
 
 
 def find_studies(dataset_dir: Pathish, output_dir: Pathish | None = None) -> list[Study]:
-    """Every study in or under `dataset_dir`, in a stable order and with unique names.
+    """Every study that `dataset_dir` holds or lists, in a stable order and with unique names.
 
     An empty folder beside studies counts as a study with a problem, unless it is `output_dir`.
     """
-    root = as_path(dataset_dir).absolute()
-    if not root.is_dir():
-        raise RunStopped(f"{root} is not a folder. Name one study's folder, or a folder of studies.")
-    output = None if output_dir is None else as_path(output_dir).resolve()
-    found: list[tuple[Path, Study]] = []
-    ignored: list[Path] = []
-    empty: list[Path] = []
-    for folder, files in _walk(root, frozenset()):
-        if isinstance(files, OSError):
-            found.append((folder, unreadable(folder.name, f"cannot list its folder: {files.strerror}")))
-        elif groups := _group(files):
-            found += [(folder, _study(prefix or folder.resolve().name, group)) for prefix, group in groups.items()]
-        elif folder.resolve() != output:
-            ignored += files.values()
-            empty += [] if any(folder.glob("[!.]*")) else [folder]
-    if not found:
-        expected = "names like CASE_t1ce, _t1, _t2 and _flair, or CASE-t1c, -t1n, -t2w and -t2f (.nii or .nii.gz)"
-        seen = f"only others, such as {ignored[0].relative_to(root)}" if ignored else "no NIfTI file"
-        raise RunStopped(f"No studies in {root}: expected {expected}; found {seen}.")
-    if ignored:
-        logger.warning("Passing over %d NIfTI files whose names give no sequence, such as %s", len(ignored), ignored[0])
-    cohorts = {folder.parent for folder, _ in found}
-    found += [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty if folder.parent in cohorts]
-    return _with_unique_names(found, root)
+    root = Path(os.path.abspath(as_path(dataset_dir)))  # noqa: PTH100 (links keep their names)
+    if root.is_dir():
+        found = _Search(root).run(None if output_dir is None else as_path(output_dir).resolve())
+    elif root.is_file() and root.suffix.lower() in LIST_EXTENSIONS:
+        found = read_datalist(root)
+    elif root.is_file() and (stem := stem_of(root.name)):
+        found = _Search(root.parent).one_file(stem, root)
+    else:
+        raise RunStopped(f"{root} is not a folder, a JSON or CSV list, or a 4D scan. Name one of those.")
+    return _with_unique_names(found, root if root.is_dir() else root.parent)
 
 
-def unreadable(case: str, problem: str) -> Study:
-    """A study that is known only by its name and by what is wrong with it."""
-    return {"case": case, "image": [], "problem": problem}
+class _Search:
+    """One pass over a tree. Labels and `dataset.json` may lie apart from the scans, so studies are completed last."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.top = root.parent if _IMAGES.fullmatch(root.name) else root
+        self.labels: dict[str, list[str]] = defaultdict(list)
+        self.description = cache(self._description)
+        if self.top != root:
+            for _, files in walk(root.with_name(root.name.replace("images", "labels"))):
+                if not isinstance(files, OSError):
+                    self._note_labels(files)
+
+    def one_file(self, stem: str, path: Path) -> _Found:
+        return [
+            (self.root, self._complete(self.root, {"case": stem, "image": [str(path)], "channels": []}, Contents()))
+        ]
+
+    def run(self, output: Path | None) -> _Found:
+        folders: dict[Path, Contents] = {}
+        empty = []
+        for folder, files in walk(self.root):
+            parts = folder.parts[len(self.root.parts) :]
+            if isinstance(files, OSError):
+                folders[folder] = Contents([unreadable(folder.name, f"cannot list its folder: {files.strerror}")])
+            elif not files:
+                empty.append(folder)
+            elif any(map(_LABELS.fullmatch, parts)) and self._note_labels(files):
+                continue
+            else:
+                folders[folder] = sort_folder(folder, files, numbered=bool(_IMAGES.fullmatch(folder.name)))
+                if "derivatives" in parts:
+                    for case, path in folders[folder].labels.items():
+                        self.labels[case].append(path)
+        self._add_stacks(folders)
+        found = [
+            (f, self._complete(f, study, contents)) for f, contents in folders.items() for study in contents.studies
+        ]
+        found += self._lone_labels(folders)
+        ignored = [
+            Path(path) for contents in folders.values() if not contents.studies for path in contents.others.values()
+        ]
+        if not found:
+            expected = "names that end in a sequence, like CASE_t1ce, _t1, _t2 and _flair, or 4D files of all four"
+            seen = f"only others, such as {ignored[0].relative_to(self.root)}" if ignored else "no NIfTI file"
+            raise RunStopped(f"No studies in {self.root}: expected {expected}; found {seen}. A CSV can list any files.")
+        if ignored:
+            logger.warning("Passing over %d files whose names give no sequence, such as %s", len(ignored), ignored[0])
+        cohorts = {folder.parent for folder, _ in found if not _IMAGES.fullmatch(folder.name) and folder.name != "anat"}
+        empty = [f for f in empty if f.parent in cohorts and f.resolve() != output and not any(f.glob("[!.]*"))]
+        return found + [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty]
+
+    def _description(self, folder: Path) -> Description | StudyError:
+        """The nearest `dataset.json`, in or above `folder`."""
+        if not os.path.isfile(path := folder / "dataset.json"):  # noqa: PTH113 (Path's may raise)
+            return Description() if folder == self.top else self.description(folder.parent)
+        try:
+            return describe_dataset(read_json(path))
+        except StudyError as error:
+            return error
+
+    def _note_labels(self, files: dict[str, str]) -> bool:
+        """Keep the files of a folder of labels, each named after its case. False if it holds scans after all."""
+        claims = parse_names(files)
+        if any(claim.role in SEQUENCES for claim in claims.values()):
+            return False
+        for stem, path in files.items():
+            self.labels[claims[stem].case if stem in claims else stem].append(path)
+        return True
+
+    def _add_stacks(self, folders: dict[Path, Contents]) -> None:
+        """Files of four volumes are studies. In a cohort of those, so are damaged files and those of other sizes."""
+        cases = {study["case"] for contents in folders.values() for study in contents.studies}
+        stacks = [
+            (folder, stem, path, count)
+            for folder, contents in folders.items()
+            for stem, (path, count) in contents.stacks.items()
+            if cases.isdisjoint(leading_parts(stem))  # Such as a study's diffusion series.
+        ]
+        is_stacked = not cases or any(count == len(SEQUENCES) for *_, count in stacks)
+        for folder, stem, path, _ in stacks:
+            if is_stacked or _IMAGES.fullmatch(folder.name):
+                folders[folder].studies.append({"case": stem, "image": [path], "channels": []})
+
+    def _complete(self, folder: Path, study: Study, contents: Contents) -> Study:
+        description = self.description(folder)
+        if isinstance(description, StudyError):
+            return {"problem": f"{description}; mend or remove it", **study}
+        if "channels" in study:
+            study["channels"] = list(description.channels)
+            if convention := named_convention(study["case"], ()):
+                study["convention"] = convention
+        if description.convention:
+            study["convention"] = description.convention
+        if "label" not in study and (label := self._label(folder, study, contents)):
+            study["label"] = label
+        if folder.name in _PARTS and folder != self.root:
+            study["part"] = _PARTS[folder.name]
+        return study
+
+    def _label(self, folder: Path, study: Study, contents: Contents) -> str | None:
+        """The label beside a study, or the only one of its name in the dataset that holds its scans."""
+        if label := contents.labels.get(study["case"]) or (len(contents.studies) == 1 and contents.labels.get("")):
+            return label
+        candidates = [path for path in self.labels.get(study["case"], []) if _belongs(Path(path), folder)]
+        return candidates[0] if len(candidates) == 1 else None
+
+    def _lone_labels(self, folders: dict[Path, Contents]) -> Iterator[tuple[Path, Study]]:
+        """A label file with no scans anywhere stands for a study that has lost them."""
+        cases = {study["case"] for contents in folders.values() for study in contents.studies}
+        for folder, contents in folders.items():
+            for case in [] if contents.studies else contents.labels:
+                if cases.isdisjoint(leading_parts(case or folder.name)):
+                    yield folder, unreadable(case or folder.name, "it has a label file but no scans")
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, dict[str, Path] | OSError]]:
-    """Each folder with its NIfTI files by name. Links are followed, except in circles."""
-    if (real := folder.resolve()) in ancestors:
-        return
-    try:
-        entries = sorted(e for e in folder.iterdir() if not e.name.startswith(".") and e.name != "lost+found")
-    except OSError as error:
-        yield folder, error
-        return
-    files, folders = {}, []
-    for entry in entries:
-        if not entry.is_dir():
-            if _NIFTI.fullmatch(entry.name):
-                files[entry.name] = entry
-        elif _NIFTI.fullmatch(entry.name) and len(inside := list(entry.glob("[!.]*.nii*"))) == 1:
-            files[entry.name] = inside[0]  # Unzipping leaves a folder with the file's name around it.
-        else:
-            folders.append(entry)
-    yield folder, files
-    for child in folders:
-        yield from _walk(child, ancestors | {real})
+def _belongs(label: Path, scans: Path) -> bool:
+    """Whether a folder of labels serves the folder `scans`: labelsTr serves the imagesTr beside it, and no other."""
+    home = next(parent for parent in label.parents if _LABELS.fullmatch(parent.name) or parent.name == "derivatives")
+    paired = not _IMAGES.fullmatch(scans.name) or home.name in ("labels", scans.name.replace("images", "labels"))
+    return paired and scans.is_relative_to(home.parent)
 
 
-def _group(files: dict[str, Path]) -> dict[str, _Files]:
-    """One folder's files by the prefix before their sequence. Different prefixes are different subjects."""
-    groups: dict[str, _Files] = defaultdict(lambda: defaultdict(list))
-    matches = [(match, path) for name, path in files.items() if (match := _NAME.fullmatch(name))]
-    prefixes = {match[1] for match, _ in matches}
-    for match, path in matches:
-        prefix, suffix = match[1] or "", match[2].lower()
-        if suffix.endswith("flair") and (longer := match.string[: match.end(2) - len("_flair")]) in prefixes:
-            prefix = longer  # In CASE_t2_flair, t2 may be the second time point.
-        groups[prefix][_ROLES[suffix]].append((suffix, path))
-    strays = [prefix for prefix, group in groups.items() if set(group) == {LABEL}]
-    if len(strays) < len(groups):
-        labels = [claim for prefix in strays for claim in groups.pop(prefix)[LABEL] if claim[0] == "segm"]
-        if len(groups) == len(labels) == 1:  # BraTS 2020's case 355 has W39_1998.09.19_Segm.nii.
-            next(iter(groups.values())).setdefault(LABEL, labels)
-    return groups
-
-
-def _study(case: str, files: _Files) -> Study:
-    study: Study = {"case": case, "image": []}
-    paths = {role: [path for _, path in claims] for role, claims in files.items()}
-    for role, candidates in paths.items():
-        # A file beside its own compressed copy is one file.
-        if len({path.name.removesuffix(".gz") for path in candidates}) > 1:
-            study["problem"] = f"more than one {role} file: {', '.join(path.name for path in candidates)}"
-    if set(paths) == {LABEL}:
-        study["problem"] = "it has a label file but no scans"
-    if "problem" not in study:
-        study["image"] = [str(paths[sequence][0]) if sequence in paths else "" for sequence in SEQUENCES]
-        study["convention"] = Convention.from_suffixes([claims[0][0] for claims in files.values()]).value
-    if LABEL in paths:
-        study["label"] = str(paths[LABEL][0])
-    return study
-
-
-def _with_unique_names(found: list[tuple[Path, Study]], root: Path) -> list[Study]:
+def _with_unique_names(found: _Found, root: Path) -> list[Study]:
     """Namesakes get their folders' names in front, so that no mask overwrites another, on any file system."""
-    counts = Counter(study["case"].casefold() for _, study in found)
+
+    def key(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()
+
+    for _, study in found:
+        study["case"] = re.sub(r"^\.|[/\\\x00-\x1f]", "_", study["case"])  # A list's names may hold anything.
+    counts = Counter(key(study["case"]) for _, study in found)
     taken = {name for name, count in counts.items() if count == 1}
+    numbers: Counter[str] = Counter()
     for folder, study in found:
-        if counts[study["case"].casefold()] > 1:
-            parts = [part for part in folder.relative_to(root).parts if part != study["case"]]
-            name = base = "_".join([*parts, study["case"]])
-            number = 1
-            while name.casefold() in taken:
-                number += 1
-                name = f"{base}_{number}"
-            taken.add(name.casefold())
+        if counts[key(study["case"])] > 1:
+            parts = folder.relative_to(root).parts if folder.is_relative_to(root) else [folder.name]
+            name = base = "_".join([*(part for part in parts if part != study["case"]), study["case"]])
+            while key(name) in taken:
+                numbers[base] += 1
+                name = f"{base}_{numbers[base] + 1}"
+            taken.add(key(name))
             study["case"] = name
     return [study for _, study in found]

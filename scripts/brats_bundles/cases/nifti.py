@@ -3,20 +3,25 @@
 import gzip
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import nibabel as nib
 import numpy as np
 from nibabel import orientations
-from nibabel.openers import ImageOpener
+from nibabel.arrayproxy import ArrayProxy
 
 from brats_bundles.errors import StudyError
 from brats_bundles.files import replacing
 
-MAX_VOXELS = 2**28
-"""Per sequence: 30 times a BraTS volume, and twice a 512³ one."""
-
+_SLACK = 2**24
+"""The most bytes that a file may have before or after its voxels."""
+_BEST_RATIO = 1032
+"""Deflate packs no tighter."""
+_MAKER = b"brats-bundles"
 _LPS = orientations.axcodes2ornt("LPS")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """NIfTI's unit codes for metres and microns."""
@@ -55,34 +60,47 @@ class Grid:
         return f"{shape} voxels of {spacing} mm from ({', '.join(f'{n + 0:.1f}' for n in self.affine[:3, 3])})"
 
 
-def read_volume(path: str | Path, channels: int = 1) -> tuple[np.ndarray, Grid]:
-    """A file's values as (X, Y, Z, channels), and its grid."""
-    name = Path(path).name
-    try:
-        image = nib.load(path)
-        assert isinstance(image, nib.Nifti1Image)
-        shape = image.shape
-        if len(shape) < 3 or min(shape[:3]) < 2 or math.prod(shape[3:]) != channels:
-            expected = "one 3D volume" if channels == 1 else f"{channels} volumes along its last axis"
-            raise StudyError(f"{name} has shape {shape}; expected {expected}")
-        if math.prod(shape[:3]) > MAX_VOXELS:
-            raise StudyError(f"{name} has shape {shape}, past the limit of {MAX_VOXELS:,} voxels")
-        if image.get_data_dtype().kind not in "iuf":
-            raise StudyError(f"{name} holds {image.get_data_dtype()} values; expected real numbers")
-        with ImageOpener(str(path)) as file:
-            values = np.asarray(type(image).from_stream(file.fobj).dataobj)
-            file.read(1)  # gzip tests its checksum only on reaching the end.
-        return _to_lps(values.reshape(*shape[:3], channels, order="F"), image.header, name)
-    except StudyError:
-        raise
-    except Exception as error:  # Damaged files fail in many ways.
-        raise StudyError(f"cannot read {name}: {str(error).replace(str(path), name)}") from error
+@contextmanager
+def _opened(path: str | Path) -> Iterator[tuple[nib.Nifti1Header, BinaryIO]]:
+    """A file's header, without its extensions, and its unpacked bytes. The content says whether it is gzipped."""
+    with Path(path).open("rb") as raw, gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw as file:
+        block = file.read(nib.Nifti2Header.sizeof_hdr)
+        for kind in (nib.Nifti2Header, nib.Nifti1Header):
+            if kind.may_contain_header(block):
+                yield kind(block[: kind.sizeof_hdr]), cast(BinaryIO, file)
+                return
+    raise ValueError("it is not a NIfTI file" if block else "it is empty")
 
 
-def _to_lps(values: np.ndarray, header: nib.Nifti1Header, name: str) -> tuple[np.ndarray, Grid]:
+def read_header(path: str | Path) -> nib.Nifti1Header:
+    """A NIfTI file's header."""
+    with _opened(path) as (header, _):
+        return header
+
+
+def read_values(path: str | Path) -> np.ndarray:
+    """A NIfTI file's scaled values, as stored. No more is unpacked than the header accounts for."""
+    with _opened(path) as (header, file):
+        header.set_data_offset(max(header.get_data_offset(), header.single_vox_offset))
+        if header.get_data_offset() > _SLACK:
+            raise ValueError(f"its header and extensions are past the limit of {_SLACK:,} bytes")
+        end = header.get_data_offset() + math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize
+        size = Path(path).stat().st_size
+        if end > size * (_BEST_RATIO if isinstance(file, gzip.GzipFile) else 1):
+            raise ValueError(f"it is cut short: its header promises {end:,} bytes, and it has {size:,}")
+        values = np.asarray(ArrayProxy(file, header))
+        file.seek(end)
+        # gzip also tests its checksum only on reaching the end.
+        if file.read(1) and file.seek(end + _SLACK) and file.read(1):
+            raise ValueError(f"it expands past the {end:,} bytes that its header accounts for")
+        return values
+
+
+def to_lps(values: np.ndarray, header: nib.Nifti1Header) -> tuple[np.ndarray, Grid]:
+    """(X, Y, Z, ...) values in file order, as an LPS array and its grid."""
     affine = header.get_best_affine()
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
-        raise StudyError(f"{name} has no usable position in its header: its affine is singular")
+        raise ValueError("its header gives no usable position: the affine is singular")
     turn = orientations.ornt_transform(orientations.io_orientation(affine), _LPS)
     affine = affine @ orientations.inv_ornt_aff(turn, values.shape[:3])
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
@@ -96,10 +114,15 @@ def to_file_order(values: np.ndarray, grid: Grid) -> np.ndarray:
     return orientations.apply_orientation(values, orientations.ornt_transform(_LPS, stored))
 
 
+def check_replaceable(path: Path) -> None:
+    """Refuse to write a mask over a file that could not be made again."""
+    if path.is_file() and not is_untouched_mask(path):
+        raise StudyError(f"{path} was edited or made by something else; move it, or choose another output folder")
+
+
 def write_mask(path: Path, labels: np.ndarray, grid: Grid) -> None:
     """Save labels in file order. Only the header's geometry is copied: its text fields may name the patient."""
-    if path.is_file() and not _is_untouched_mask(path):
-        raise StudyError(f"{path} was edited or made by something else; move it, or choose another output folder")
+    check_replaceable(path)
     kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
     image = kind(labels, None, dtype=np.uint8)
     for field in _GEOMETRY_FIELDS:
@@ -111,12 +134,18 @@ def write_mask(path: Path, labels: np.ndarray, grid: Grid) -> None:
 
 def _stamp(labels: np.ndarray) -> bytes:
     """Tells a mask that can be made again from one that someone has corrected."""
-    return b"brats-bundles %08x" % zlib.crc32(labels.tobytes("F"))
+    return b"%s %08x" % (_MAKER, zlib.crc32(labels.tobytes("F")))
 
 
-def _is_untouched_mask(path: Path) -> bool:
+def is_output(header: nib.Nifti1Header) -> bool:
+    """Whether this program wrote the file, whatever was done to it since."""
+    return bool(header["descrip"].item().startswith(_MAKER))
+
+
+def is_untouched_mask(path: Path) -> bool:
+    """Whether this program wrote the file, and it still holds what was written."""
     try:
-        values, grid = read_volume(path)
-    except StudyError:
+        header = read_header(path)
+        return is_output(header) and bool(header["descrip"] == _stamp(read_values(path)))
+    except Exception:  # Damaged files fail in many ways.
         return False
-    return bool(grid.header["descrip"] == _stamp(to_file_order(values, grid)))

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from brats_bundles.brats import ENHANCING, LABEL, NECROSIS, OEDEMA, SEQUENCES, SUFFIXES, Convention
 from brats_bundles.cases.brain import resize
-from brats_bundles.cases.discovery import Study
+from brats_bundles.cases.study import Study
 
 _WHITE, _GREY, _FLUID = 4, 5, 6
 _INTENSITY = {  # T1c, T1, T2 and FLAIR, relative to white matter.
@@ -74,6 +74,6 @@ def write_phantom(folder: Path, *, case: str = "synthetic", seed: int = 0, scale
         image = nib.Nifti1Image(values, affine)
         image.set_qform(affine, code=1)
         image.header["descrip"] = b"synthetic phantom"
-        paths.append(str(folder / f"{case}_{SUFFIXES[role][0]}.nii.gz"))
+        paths.append(str(folder / f"{case}_{SUFFIXES[role]}.nii.gz"))
         image.to_filename(paths[-1])
     return {"case": case, "image": paths[:-1], "label": paths[-1]}

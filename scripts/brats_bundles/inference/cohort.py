@@ -13,10 +13,13 @@ from monai.inferers import Inferer
 from torch import nn
 
 from brats_bundles.cases.reading import read_ahead
-from brats_bundles.errors import RunStopped, describe
+from brats_bundles.cases.study import Study
+from brats_bundles.errors import RunStopped, StudyError, describe
 from brats_bundles.files import Pathish, make_folder
 from brats_bundles.hardware import choose_device
-from brats_bundles.reports.tables import Outcome, write_reports
+from brats_bundles.inference.fingerprint import fingerprint
+from brats_bundles.inference.ledger import Ledger
+from brats_bundles.reports.tables import Outcome, check_table, write_reports
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +37,8 @@ class CohortEvaluator(Evaluator):
     """Segment every study of `dataset`. One that fails is reported, and the others are finished.
 
     Threads read the next studies and postprocess the last ones while the network runs. `run` writes `cases.csv`,
-    and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study.
+    and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study. A study that an
+    earlier run finished is skipped, unless its files, its results or any part of this pipeline have changed.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class CohortEvaluator(Evaluator):
     ) -> None:
         device = choose_device(device)
         super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
+        self._pipeline = fingerprint(str(device), network, dataset.transform, inferer, postprocessing)
         self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.dataset = dataset
         self.inferer = inferer
@@ -64,7 +69,9 @@ class CohortEvaluator(Evaluator):
         """Segment the cohort, and stop with exit code 1 if any study failed."""
         folder = make_folder(self.output_dir)
         self.outcomes = []
-        self._reads = read_ahead(self.dataset.__getitem__, range(len(self.dataset)), self._threads)
+        check_table(folder / "cases.csv")
+        self._ledger = Ledger(folder, self._pipeline, self.dataset.data)
+        self._reads = read_ahead(self._read, range(len(self.dataset)), self._threads)
         try:
             with ThreadPoolExecutor(self._threads) as self._writers, self.mode(self.network):
                 super().run(global_epoch)
@@ -75,24 +82,44 @@ class CohortEvaluator(Evaluator):
         if not all(outcome.ok for outcome in self.outcomes):
             raise StudiesFailed(self.outcomes)
 
+    def _read(self, index: int) -> dict[str, Any]:
+        study = self.dataset.data[index]
+        job = self._ledger.job(study)
+        if earlier := self._ledger.finished(study, job):
+            return {"earlier": earlier}
+        loaded: Any = self.dataset[index]
+        self._ledger.check_room(study, loaded)
+        return {**loaded, "job": job}
+
     def _iteration(self, engine: Any, index: Any) -> dict[str, Any]:
-        case = self.dataset.data[index]["case"]
         try:
             study = next(self._reads).result()
-            image = torch.as_tensor(study.pop("image"), device=self.state.device)
-            study["pred"] = self.inferer(image[None], self.network)[0]
+            if "earlier" not in study:
+                image = torch.as_tensor(study.pop("image"), device=self.state.device)
+                study["pred"] = self.inferer(image[None], self.network)[0]
         except Exception as error:
             study = {"problem": describe(error)}
         self._collect(leave=self._threads - 1)
-        self._unfinished.append(self._writers.submit(self._finish, case, study, index + 1))
+        self._unfinished.append(self._writers.submit(self._finish, index, study))
         return {}
 
-    def _finish(self, case: str, study: dict[str, Any], number: int) -> Outcome:
+    def _finish(self, index: int, study: dict[str, Any]) -> Outcome:
+        listed = self.dataset.data[index]
         try:
-            outcome = Outcome.from_study(case, study if "problem" in study else self.postprocessing(study))
+            outcome = study.get("earlier") or self._save(listed, study)
         except Exception as error:
-            outcome = Outcome.from_study(case, {"problem": describe(error)})
-        logger.log(logging.INFO if outcome.ok else logging.ERROR, "[%d/%d] %s", number, len(self.dataset), outcome)
+            outcome = Outcome(listed["case"], False, describe(error))
+            self._ledger.withdraw(listed)
+        line = f"[{index + 1}/{len(self.dataset)}] {outcome}{'; skipped, as finished' if 'earlier' in study else ''}"
+        logger.log(logging.INFO if outcome.ok else logging.ERROR, line)
+        return outcome
+
+    def _save(self, listed: Study, study: dict[str, Any]) -> Outcome:
+        if "problem" in study:
+            raise StudyError(study["problem"])
+        done = self.postprocessing(study)
+        outcome = Outcome.from_study(listed["case"], done)
+        self._ledger.enter(listed, study["job"], done, outcome)
         return outcome
 
     def _collect(self, leave: int) -> None:

@@ -9,8 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from brats_bundles.brats import REGIONS
+from brats_bundles.errors import RunStopped
 from brats_bundles.files import replacing
 
+_STARTS = {"cases.csv": b"case,status,message,", "scores.csv": b"case,region,"}
 _SCORES = ("dice", "hd95", "sensitivity", "specificity")
 
 
@@ -29,11 +31,7 @@ class Outcome:
     @classmethod
     def from_study(cls, case: str, study: dict[str, Any]) -> "Outcome":
         """Keep what the tables need of a postprocessed study, and none of its arrays."""
-        if "problem" in study:
-            return cls(case, False, study["problem"])
-        missing = study.get("missing", [])
-        notes = (missing and f"segmented without the missing {', '.join(missing)}", study.get("message"))
-        message = "; ".join(filter(None, notes))
+        message, missing = "; ".join(study.get("notes", [])), study.get("missing", [])
         return cls(case, True, message, str(study["convention"]), study["volumes"], study.get("scores", {}), missing)
 
     def __str__(self) -> str:
@@ -41,6 +39,15 @@ class Outcome:
             return f"{self.case} failed: {self.message}"
         sizes = ", ".join(f"{region} {volume:.1f} mL" for region, volume in self.volumes.items())
         return f"{self.case}: {sizes}" + (f" ({self.message})" if self.message else "")
+
+
+def check_table(path: Path) -> None:
+    """Stop the run if a table would replace a user's file of that name, such as the list of studies."""
+    start = _STARTS[path.name]
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(start)) not in (start, b""):
+                raise RunStopped(f"{path} is not a table of ours. Move it, or choose another output folder.")
 
 
 def write_reports(folder: Path, outcomes: Sequence[Outcome]) -> str:
@@ -67,10 +74,14 @@ def _case_row(outcome: Outcome) -> list[Any]:
 def _write_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
-    with replacing(path) as file:
-        file.write(text.getvalue().encode(errors="backslashreplace"))
+    check_table(path)
+    try:
+        with replacing(path) as file:
+            file.write(text.getvalue().encode(errors="backslashreplace"))
+    except OSError as error:
+        raise RunStopped(f"Cannot write {path}: {error.strerror}. A rerun keeps the finished masks.") from None
 
 
 def _as_text(cell: Any) -> Any:
     """Keep a spreadsheet from running a file's name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell

@@ -2,12 +2,11 @@
 
 import logging
 import os
-import pickle
 import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,7 +29,7 @@ _MEMORY_SHARE = 0.4
 class _Packed:
     """A study without its background: 8 bytes per brain voxel, about 12 MB."""
 
-    shape: tuple[int, ...]
+    shape: np.ndarray
     brain_bits: np.ndarray
     voxels: np.ndarray
     tumour_indices: np.ndarray
@@ -43,7 +42,7 @@ class _Packed:
         classes = label.ravel()
         tumour = np.flatnonzero(classes).astype(np.int32)
         # Four float16 values move as one 64-bit word.
-        return cls(brain.shape, np.packbits(brain), voxels.view(np.uint64).ravel(), tumour, classes[tumour])
+        return cls(np.array(brain.shape), np.packbits(brain), voxels.view(np.uint64).ravel(), tumour, classes[tumour])
 
     def unpack(self) -> dict[str, np.ndarray]:
         words = np.zeros(int(np.prod(self.shape)), np.uint64)
@@ -66,6 +65,7 @@ class StudyCache:
         self._folder = make_folder(folder)
         self._room = _MEMORY_SHARE * free_memory(torch.device("cpu")) if memory_gb is None else memory_gb * 1e9
         self._entries: dict[str, _Packed | int] = {}
+        self._signatures: dict[str, np.ndarray | None] = {}
         self._file: BinaryIO | None = None
         self._lock = threading.Lock()
 
@@ -90,14 +90,22 @@ class StudyCache:
         assert self._file is not None
         with self._lock:
             self._file.seek(entry)
-            return pickle.load(self._file).unpack()
+            packed = _Packed(*(np.load(self._file, allow_pickle=False) for _ in fields(_Packed)))
+        return packed.unpack()
+
+    def signature(self, study: Any) -> np.ndarray | None:
+        """What recognises an admitted study's scan, if the preprocessing gives it."""
+        return self._signatures[_key(study)]
 
     def _pack(self, study: Any) -> _Packed:
         done = self.preprocessing(study)
+        self._signatures[_key(study)] = done.get("signature")
+        if done.get("notes"):
+            logger.warning("%s: %s", study.get("case", study["image"]), "; ".join(done["notes"]))
         return _Packed.of(done["image"], done["label"])
 
     def _store(self, packed: _Packed) -> _Packed | int:
-        size = sum(part.nbytes for part in vars(packed).values() if isinstance(part, np.ndarray))
+        size = sum(part.nbytes for part in vars(packed).values())
         self._room -= size
         if self._room >= 0:
             return packed
@@ -105,12 +113,13 @@ class StudyCache:
             raise RunStopped(f"{self._folder} has no room for the cache, about 12 MB a study. Set cache_dir.")
         self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (lives as long as we do)
         offset = self._file.seek(0, os.SEEK_END)
-        pickle.dump(packed, self._file, protocol=5)
+        for part in vars(packed).values():
+            np.save(self._file, part, allow_pickle=False)
         return offset
 
 
 def _key(study: Any) -> str:
-    return repr((study["image"], study.get("label")))
+    return repr([study.get(key) for key in ("image", "channels", "label", "convention", "problem")])
 
 
 class PackedDataset(Dataset):

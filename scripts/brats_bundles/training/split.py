@@ -1,13 +1,19 @@
 """A run's `split.json`."""
 
 import json
+import logging
+from functools import partial
 
 from brats_bundles.cases import Study, find_studies, split_studies
-from brats_bundles.cases.discovery import unreadable
+from brats_bundles.cases.repeats import find_repeats
+from brats_bundles.cases.splitting import brats_subject
+from brats_bundles.cases.study import unreadable
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path, replacing
 from brats_bundles.training.cache import StudyCache
 from brats_bundles.training.checkpoints import CHECKPOINT, run_folder
+
+logger = logging.getLogger(__name__)
 
 
 def prepare_split(
@@ -15,16 +21,37 @@ def prepare_split(
 ) -> dict[str, list[Study]]:
     """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
-    split = split_studies(cache.admit(find_studies(dataset_dir, output_dir)), seed=seed, val_fraction=val_fraction)
-    names = {part: [study["case"] for study in studies] for part, studies in split.items()}
-    if path.with_name(CHECKPOINT).exists() and path.exists() and json.loads(path.read_bytes()) != names:
-        raise RunStopped(
-            f"{path.parent} holds a run on another split. Restore its studies, seed and val_fraction to resume, "
-            "or choose another output_dir."
+    found = find_studies(dataset_dir, output_dir)
+    if tests := sum(study.get("part") == "test" for study in found):
+        logger.info("Leaving out the dataset's %d test studies.", tests)
+    studies = cache.admit([study for study in found if study.get("part") != "test"])
+    repeats = list(find_repeats([cache.signature(study) for study in studies]))
+    for pair in repeats:
+        logger.warning(
+            "%s and %s are the same scan; they stay on one side of the split.", *(studies[i]["case"] for i in pair)
         )
+    draw = partial(split_studies, seed=seed, val_fraction=val_fraction)
+    split = draw(studies, repeats=repeats)
+    if (
+        path.with_name(CHECKPOINT).exists()
+        and path.exists()
+        and (saved := json.loads(path.read_bytes())) != _names(split)
+    ):
+        # A run that knew subjects by their BraTS names alone keeps the split that it has trained on.
+        split = draw([study | {"subject": brats_subject(study["case"])} for study in studies])
+        if saved != _names(split):
+            raise RunStopped(
+                f"{path.parent} holds a run on another split. Restore its studies, seed and val_fraction to resume, "
+                "or choose another output_dir."
+            )
+        logger.warning("Resuming on the saved split, which may have one subject on both sides.")
     with replacing(path) as file:
-        file.write(json.dumps(names, indent=2).encode())
+        file.write(json.dumps(_names(split), indent=2).encode())
     return split
+
+
+def _names(split: dict[str, list[Study]]) -> dict[str, list[str]]:
+    return {part: [study["case"] for study in studies] for part, studies in split.items()}
 
 
 def held_out_studies(dataset_dir: Pathish, output_dir: Pathish, split_file: Pathish | None) -> list[Study]:

@@ -10,7 +10,7 @@ from brats_bundles.brats import REGION_CHANNELS, REGIONS, classes_from_logits, r
 from brats_bundles.cases.brain import resize
 from brats_bundles.cases.nifti import to_file_order, write_mask
 from brats_bundles.errors import StudyError
-from brats_bundles.files import Pathish, as_path, make_folder
+from brats_bundles.files import Pathish, as_path, make_folder, mask_path
 from brats_bundles.logits import region_logits
 from brats_bundles.metrics import score_regions
 from brats_bundles.options import is_on
@@ -45,7 +45,7 @@ class LogitsToMaskd(Transform):
 
 
 class SaveMaskd(Transform):
-    """Write `pred` to `<output_dir>/<case>.nii.gz`.
+    """Write `pred` to `<output_dir>/<case>.nii.gz`, and list the files written in `outputs`.
 
     Args:
         probabilities: also write `probabilities/<case>_<region>.nii.gz`, in per cent and before any clean-up.
@@ -57,13 +57,16 @@ class SaveMaskd(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         case, placement = data["case"], data["placement"]
+        outputs = []
         if self.probabilities:
             folder = make_folder(self.output_dir / "probabilities")
             for region, logits in zip(REGION_CHANNELS, region_logits(data["logits"], axis=0), strict=True):
                 percent = to_file_order(placement.paste(np.rint(100 * expit(logits))), placement.grid)
-                write_mask(folder / f"{case}_{region.lower()}.nii.gz", percent, placement.grid)
-        write_mask(self.output_dir / f"{case}.nii.gz", data["pred"][0], placement.grid)
-        return data
+                outputs.append(mask_path(folder, f"{case}_{region.lower()}"))
+                write_mask(outputs[-1], percent, placement.grid)
+        outputs.append(mask_path(self.output_dir, case))
+        write_mask(outputs[-1], data["pred"][0], placement.grid)
+        return {**data, "outputs": [*data.get("outputs", []), *outputs]}
 
 
 class ScoreMaskd(Transform):

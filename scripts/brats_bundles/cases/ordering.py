@@ -1,0 +1,49 @@
+"""Acting on the identifier: naming volumes that have no names, and doubting those that do."""
+
+from collections.abc import Sequence
+
+from brats_bundles.brats import SEQUENCES
+from brats_bundles.cases.identifier import pair_features, shipped_identifier
+from brats_bundles.cases.sample import Sample
+from brats_bundles.errors import StudyError
+
+_SURE_LEAD = 2.0
+"""In log-probability, of the best naming over the next."""
+_CLEAR_LEAD = 3.0
+"""Of the best naming over the study's own."""
+_PARTIAL_LEAD = 9.0
+"""For both, where sequences are missing. In cross-validation, wrong namings of such studies led by up to 8."""
+
+
+def identify(sample: Sample) -> list[str]:
+    """The sequence in each of the brain's four channels, "" for a blank one. Refuses if that is not clear."""
+    if sample.shows_anatomy:
+        (best, score), (_, next_score), *_ = shipped_identifier().rank(pair_features(sample)).items()
+        if score - next_score > _lead_needed(sample, _SURE_LEAD):
+            names = dict(zip(sample.channels, best, strict=True))
+            return [SEQUENCES[names[channel]] if channel in names else "" for channel in range(len(SEQUENCES))]
+    raise StudyError(
+        "its volumes have no names, and their voxels leave the order in doubt; give it, as in"
+        f" --channel_order {','.join(SEQUENCES)}"
+    )
+
+
+def doubt_names(sample: Sample) -> str:
+    """Refuse a study whose voxels clearly contradict its names. Returns a note on any lesser doubt."""
+    if not sample.shows_anatomy:
+        return ""
+    scores = shipped_identifier().rank(pair_features(sample))
+    best = next(iter(scores))
+    lead = scores[best] - scores[tuple(sample.channels)]
+    if lead > _lead_needed(sample, _CLEAR_LEAD):
+        raise StudyError(f"{_differences(sample.channels, best)}; correct the names, or pass --trust_names")
+    return f"check the names: {_differences(sample.channels, best)}" if lead else ""
+
+
+def _lead_needed(sample: Sample, with_all: float) -> float:
+    return with_all if sample.is_complete else _PARTIAL_LEAD
+
+
+def _differences(named: Sequence[int], found: Sequence[int]) -> str:
+    pairs = zip(named, found, strict=True)
+    return " and ".join(f"its {SEQUENCES[name]} looks like a {SEQUENCES[look]}" for name, look in pairs if name != look)

@@ -1,0 +1,38 @@
+"""What is known of a study before any of its files is read."""
+
+from typing import NotRequired, TypedDict
+
+from monai.utils import ensure_tuple
+
+
+class Study(TypedDict):
+    """One subject's scans.
+
+    Attributes:
+        case: a name that is unique in its cohort, and safe as a file's name.
+        image: the paths of T1c, T1, T2 and FLAIR, with "" for one that is missing, unless `channels` says otherwise.
+        channels: the sequence in each of `image`, or in each volume of its only file. Empty if nothing says.
+        convention: of the labels, where the layout or a `dataset.json` gives it.
+        subject: shared by one person's studies, where a list gives it.
+        part: "validation" or "test", where the dataset sets the study aside.
+        problem: why the study cannot be read.
+    """
+
+    case: str
+    image: list[str]
+    channels: NotRequired[list[str]]
+    label: NotRequired[str]
+    convention: NotRequired[str]
+    subject: NotRequired[str]
+    part: NotRequired[str]
+    problem: NotRequired[str]
+
+
+def unreadable(case: str, problem: str) -> Study:
+    """A study that is known only by its name and by what is wrong with it."""
+    return {"case": case, "image": [], "problem": problem}
+
+
+def files_of(study: Study) -> list[str]:
+    """The paths of a study's scans and label."""
+    return [str(path) for path in (*ensure_tuple(study["image"]), study.get("label")) if path]
