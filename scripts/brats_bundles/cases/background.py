@@ -64,3 +64,23 @@ def _level_under_haze(volume: np.ndarray, background: float) -> float | None:
     outermost = np.take_along_axis(lines, inside.argmax(axis=0)[None], 0)[0][inside.any(axis=0)]
     bright = np.percentile(lines[inside], 99)
     return float(np.median(lines[lines > 0.1 * bright])) if np.median(outermost) < _HAZE * bright else None
+
+
+def trim_blurred_rim(brain: np.ndarray) -> None:
+    """Zero the rim of (C, X, Y, Z) scans where an earlier resampling has left it more background than tissue.
+
+    Those dark voxels would widen each sequence's spread by a sixth, and so change its normalisation.
+    """
+    inside = (brain != 0).any(axis=0)
+    inner = ndimage.binary_erosion(inside)
+    rim = inside & ~inner
+    weight = ndimage.uniform_filter(inner.astype(np.float32), 5)[rim]
+    share = np.zeros(len(weight), np.float32)
+    for volume in brain:
+        if np.count_nonzero(volume < 0) > 0.1 * np.count_nonzero(volume):
+            return  # Zero is then no darker than tissue.
+        around = ndimage.uniform_filter(volume * inner, 5)[rim]
+        share = np.maximum(share, volume[rim] * weight / np.where(around > 0, around, np.inf))
+    if np.count_nonzero(share < 0.3) > 0.15 * len(share):
+        rim[rim] = share < 0.5
+        brain[:, rim] = 0

@@ -8,12 +8,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import torch
-from scipy import ndimage
 from torch.nn import functional as F
 
 from brats_bundles.brats import SEQUENCES, Convention, decode_labels
-from brats_bundles.cases.background import bounding_box, cut_out
+from brats_bundles.cases.background import bounding_box, cut_out, trim_blurred_rim
 from brats_bundles.cases.nifti import Grid
+from brats_bundles.cases.resampling import resample_brain, resample_classes
 from brats_bundles.cases.volumes import MAX_VOXELS, read_volume
 from brats_bundles.errors import StudyError
 
@@ -68,14 +68,16 @@ def read_brain(files: Sequence[str], channels: Sequence[str] = SEQUENCES) -> tup
         brain, placement = _widen(brain, placement, [other for _, other in others])
     if np.prod(placement.view_shape, dtype=float) > MAX_VOXELS:
         raise StudyError(f"its header gives {placement.grid}, which at 1 mm is past the limit of {MAX_VOXELS:,} voxels")
-    shape = placement.view_shape
-    if shape != placement.mask.shape:
-        brain = resize(brain, shape) * _rim_weights(resize((brain != 0).any(0)[None].astype(np.float32), shape))
+    view = placement.affine(placement.view_shape), placement.view_shape
+
+    def to_view(values: np.ndarray, own: Placement) -> np.ndarray:
+        trim_blurred_rim(values)
+        return resample_brain(values, own.affine(own.mask.shape), *view)
+
+    if placement.view_shape != placement.mask.shape:
+        brain = to_view(brain, placement)
     for values, other in others:  # Straight to the view: a thick-sliced T1c must not blur the others.
-        ends = other.affine(other.mask.shape), placement.affine(shape), shape
-        weights = _rim_weights(_resample(other.mask.astype(np.float32), *ends, order=1))
-        for index in np.flatnonzero(values.any(axis=(1, 2, 3))):
-            brain[index] = _resample(values[index], *ends, order=1) * weights
+        brain += to_view(values, other)
     return brain, placement
 
 
@@ -92,7 +94,7 @@ def read_classes(
     except StudyError as error:
         raise StudyError(f"{name}: {error}") from None
     if not own_grid.matches(grid):
-        classes = _resample(classes, own_grid.affine, grid.affine, grid.shape, order=0)
+        classes = resample_classes(classes, own_grid.affine, grid.affine, grid.shape)
     return classes, convention
 
 
@@ -121,7 +123,7 @@ def _widen(brain: np.ndarray, placement: Placement, others: Sequence[Placement])
     grid = placement.grid
     whole = placement.paste(placement.mask).view(bool)
     for other in others:
-        covered = _resample(other.mask.view(np.uint8), other.affine(other.mask.shape), grid.affine, grid.shape, order=0)
+        covered = resample_classes(other.mask.view(np.uint8), other.affine(other.mask.shape), grid.affine, grid.shape)
         volumes = (np.count_nonzero(part.mask) * part.grid.voxel_ml for part in (placement, other))
         if np.count_nonzero(covered[placement.box] & placement.mask) * grid.voxel_ml < 0.5 * min(volumes):
             raise StudyError(
@@ -132,16 +134,3 @@ def _widen(brain: np.ndarray, placement: Placement, others: Sequence[Placement])
     margins = [(old.start - new.start, new.stop - old.stop) for old, new in zip(placement.box, box, strict=True)]
     wider = Placement(grid, box, np.ascontiguousarray(whole[box]), tuple(other.grid for other in others))
     return np.pad(brain, [(0, 0), *margins]), wider
-
-
-def _resample(
-    values: np.ndarray, source: np.ndarray, target: np.ndarray, shape: Sequence[int], *, order: int
-) -> np.ndarray:
-    """Values with the affine `source`, at the `shape` voxels of the affine `target`."""
-    matrix = np.linalg.inv(source) @ target
-    return ndimage.affine_transform(values, matrix, output_shape=shape, order=order, mode="grid-constant")
-
-
-def _rim_weights(cover: np.ndarray) -> np.ndarray:
-    """Dividing by the resampled mask keeps the background from darkening the brain's edge."""
-    return (cover >= 0.5) / np.maximum(cover, 0.5)

@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from brats_bundles.cases.study import Study
 from brats_bundles.errors import RunStopped
 
@@ -48,6 +46,8 @@ def split_studies(
 
     A subject's studies stay together, as does each pair of indices in `repeats`.
     """
+    from scipy.cluster.hierarchy import DisjointSet  # Segmenting has no need of it.
+
     if not 0 < val_fraction < 1:
         raise RunStopped(f"val_fraction must lie between 0 and 1, not {val_fraction}.")
     owners = [subject_of(study) for study in studies]
