@@ -1,7 +1,6 @@
 """Catching the mistyped options that `python -m monai.bundle run` would accept in silence."""
 
 import inspect
-import json
 import re
 from collections.abc import Mapping
 from pydoc import locate
@@ -22,16 +21,18 @@ def check_overrides() -> None:
     while frame and frame.f_code is not inspect.unwrap(bundle.run).__code__:
         frame = frame.f_back
     if frame and frame.f_locals["config_file"]:
-        _check(ConfigParser.load_config_files(frame.f_locals["config_file"]), frame.f_locals["override"])
+        files, overrides, workflow = (frame.f_locals[name] for name in ("config_file", "override", "workflow"))
+        # A setting that the files lack is still of use if something refers to it, or if it is to be run.
+        used = re.findall(r"[@%](\w+)", str(workflow.parser.get()))
+        ids = {*used, workflow.init_id, workflow.run_id, workflow.final_id, "imports", "workflow_type"}
+        _check(ConfigParser(ConfigParser.load_config_files(files)), overrides, ids)
 
 
-def _check(config: dict[str, Any], overrides: Mapping[str, Any]) -> None:
-    referenced = set(re.findall(r"[@%](\w+)", json.dumps([config, overrides], default=str)))
-    parser = ConfigParser(config)
+def _check(parser: ConfigParser, overrides: Mapping[str, Any], ids: set[str]) -> None:
     for option, value in overrides.items():
         *parents, key = ReferenceResolver.split_id(option.removeprefix("+"))
         parent = parser.get("::".join(parents))
-        known = _keys(parent) if parents else {*config, *referenced, "initialize", "finalize", "workflow_type"}
+        known = _keys(parent) if parents else {*parent, *ids}
         if known is not None and key not in known and not key.startswith("_"):
             raise RunStopped(f"There is no option --{option}.{suggestion(key, known)}")
         if not option.startswith("+"):

@@ -146,6 +146,11 @@ def test_a_prediction_is_not_taken_for_the_label(tmp_path):
     assert ["label" in study for study in find_studies(tmp_path)] == [False]
 
 
+def test_seg_is_preferred_to_a_vaguer_name(tmp_path):
+    *image, label, _ = touch(tmp_path, "a", (*OLD, "_segmentation"))
+    assert find_studies(tmp_path) == [{"case": "a", "image": image, "label": label, "convention": "1/2/4"}]
+
+
 def test_nothing_to_find(tmp_path):
     with pytest.raises(RunStopped, match=r"No studies in .*found no NIfTI file"):
         find_studies(tmp_path)

@@ -16,6 +16,7 @@ from nibabel.processing import resample_from_to, resample_to_output
 
 from brats_bundles.brats import SEQUENCES
 from brats_bundles.cases import find_studies
+from brats_bundles.cases.brain import read_brain
 from brats_bundles.cases.nifti import to_file_order
 from brats_bundles.errors import RunStopped, StudyError
 from brats_bundles.metrics import dice
@@ -125,7 +126,10 @@ def test_an_unnamed_4d_file_is_ordered_by_its_voxels(tmp_path_factory, files, cl
     save(folder / "scan_0001.nii", stack(files, order, axis), files[0])
     shutil.copy(files[4], folder / "scan_0001_seg.nii.gz")
     assert_same(load(folder, labelled=True), clean)
-    assert_same(load(folder, labelled=True, channel_order=",".join(SEQUENCES[index] for index in order)), clean)
+    assert_same(
+        load(folder / "scan_0001.nii", labelled=True, channel_order=",".join(SEQUENCES[index] for index in order)),
+        clean,
+    )
 
 
 @pytest.mark.parametrize("extension", [".nrrd", ".mha", ".NRRD"])
@@ -195,6 +199,16 @@ def test_any_grid_for_any_sequence(tmp_path_factory, files, clean, chosen, spaci
     assert np.count_nonzero(found["image"].any(axis=0)) == pytest.approx(clean["placement"].mask.sum(), rel=0.25)
     truth = nib.Nifti1Image(found["truth"], found["placement"].grid.affine)
     assert dice(resample_from_to(truth, nib.load(files[4]), order=0).get_fdata() > 0, voxels(files[4]) > 0) > 0.85
+
+
+def test_a_blurred_rim_does_not_change_the_spread(study):
+    scans = [path for path in study.iterdir() if "seg" not in path.name]
+    before = read_brain(find_studies(study)[0]["image"])[0]
+    for path in scans:
+        rewrite(path, lambda image: resample_to_output(nib.Nifti1Image(image.get_fdata(), image.affine), 0.83, order=1))
+    after = read_brain(find_studies(study)[0]["image"])[0]
+    assert np.count_nonzero(after) == pytest.approx(np.count_nonzero(before), rel=0.06)
+    assert after[2][after[2] != 0].std() == pytest.approx(before[2][before[2] != 0].std(), rel=0.12)
 
 
 @pytest.fixture

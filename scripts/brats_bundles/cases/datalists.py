@@ -100,7 +100,7 @@ def _entries(content: Any) -> Iterator[tuple[str, _Entry]]:
 
 def _path(value: Any, folder: Path) -> str:
     """A listed path, which may have been written on Windows."""
-    text = str(value or "").strip().strip('"').replace("\\", "/")
+    text = str(value or "").strip().strip('"').replace("\0", "").replace("\\", "/")
     return os.path.normpath(folder / os.path.expanduser(text)) if text else ""  # noqa: PTH111 (Path's may raise)
 
 

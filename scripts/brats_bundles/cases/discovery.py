@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from brats_bundles.brats import SEQUENCES
+from brats_bundles.brats import LABEL, SEQUENCES
 from brats_bundles.cases.datalists import LIST_EXTENSIONS, read_datalist
 from brats_bundles.cases.dataset_json import Description, describe_dataset, read_json
 from brats_bundles.cases.folders import walk
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _IMAGES = re.compile("images(Tr|Ts|Val?)?")
 _LABELS = re.compile("labels(Tr|Ts|Val?)?|images_segm")
+_STACK = re.compile("[-_. ](image|img|mri|4d)$", re.IGNORECASE)
 _PARTS = {"imagesTs": "test", "imagesVa": "validation", "imagesVal": "validation"}
 
 _Found = list[tuple[Path, Study]]
@@ -60,9 +61,10 @@ class _Search:
                     self._note_labels(files)
 
     def one_file(self, stem: str, path: Path) -> _Found:
-        return [
-            (self.root, self._complete(self.root, {"case": stem, "image": [str(path)], "channels": []}, Contents()))
-        ]
+        _, files = next(walk(self.root))
+        claims = {} if isinstance(files, OSError) else {files[name]: c for name, c in parse_names(files).items()}
+        beside = Contents(labels={claim.case: file for file, claim in claims.items() if claim.role == LABEL})
+        return [(self.root, self._complete(self.root, {"case": stem, "image": [str(path)], "channels": []}, beside))]
 
     def run(self, output: Path | None) -> _Found:
         folders: dict[Path, Contents] = {}
@@ -148,7 +150,8 @@ class _Search:
 
     def _label(self, folder: Path, study: Study, contents: Contents) -> str | None:
         """The label beside a study, or the only one of its name in the dataset that holds its scans."""
-        if label := contents.labels.get(study["case"]) or (len(contents.studies) == 1 and contents.labels.get("")):
+        names = [study["case"], _STACK.sub("", study["case"]), *([""] if len(contents.studies) == 1 else [])]
+        if label := next(filter(None, map(contents.labels.get, names)), None):
             return label
         candidates = [path for path in self.labels.get(study["case"], []) if _belongs(Path(path), folder)]
         return candidates[0] if len(candidates) == 1 else None

@@ -28,7 +28,7 @@ def read_header(path: str | Path) -> nib.Nifti1Header:
     with _LOCK:
         reader = _reader(path)
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
-    header = nib.Nifti1Header()
+    header = nib.Nifti1Header() if max(*size, components) < 2**15 else nib.Nifti2Header()
     header.set_data_shape((*size, components) if components > 1 else size)
     if len(size) >= 3:
         axes = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()

@@ -16,6 +16,7 @@ from brats_bundles.cases.volumes import count_volumes, read_header
 from brats_bundles.errors import StudyError
 
 _NUMBERED = re.compile(r"(.+)_000([0-7])", re.DOTALL)
+_SURE_LABELS = ("seg", "segm", "tumor_segmentation")
 
 _Roles = dict[str, list[tuple[str, str]]]
 """For each role, the (ending, path) of every file that claims it."""
@@ -53,18 +54,19 @@ def sort_folder(folder: Path, files: Listing, *, numbered: bool) -> Contents:
             header = read_header(path)
         except StudyError:
             return 0
-        return None if is_output(header) and path not in labels else count_volumes(header)
+        return None if is_output(header) else count_volumes(header)
 
     claims = parse_names(files)
     groups: dict[str, _Roles] = defaultdict(lambda: defaultdict(list))
     for stem, claim in claims.items():
         groups[claim.case][claim.role].append((claim.ending, files[stem]))
-    labels = {path for roles in groups.values() for _, path in roles.get(LABEL, [])}
     contents = Contents()
     for case, roles in list(groups.items()):
         if set(roles) == {LABEL}:
             contents.labels[case] = groups.pop(case)[LABEL][0][1]
-        elif len(roles) == 1 and all(volumes(path) is None for found in roles.values() for _, path in found):
+        elif len(roles) < len(SEQUENCES) and all(
+            volumes(path) is None for found in roles.values() for _, path in found
+        ):
             del groups[case]  # The mask of a case such as subject_t2.
     _join_exports(groups, contents.labels)
     contents.studies = [_named_study(case or folder.resolve().name, roles) for case, roles in groups.items()]
@@ -105,8 +107,11 @@ def _join_exports(groups: dict[str, _Roles], labels: Listing) -> None:
 
 def _named_study(case: str, roles: _Roles) -> Study:
     study: Study = {"case": case, "image": [roles[name][0][1] if name in roles else "" for name in SEQUENCES]}
-    if LABEL in roles:
-        study["label"] = roles[LABEL][0][1]
+    if len(labels := roles.pop(LABEL, [])) > 1:  # A vaguer name, such as label, may be any tool's result.
+        labels = [found for found in labels if found[0] in _SURE_LABELS]
+    if labels:
+        roles[LABEL] = labels
+        study["label"] = labels[0][1]
     if convention := named_convention(case, (found[0][0] for found in roles.values())):
         study["convention"] = convention
     for role, found in roles.items():

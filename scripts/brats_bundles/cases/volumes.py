@@ -1,6 +1,7 @@
 """Reading a scan or a label of any accepted format, within the limits."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,7 @@ def _format_of(path: str | Path) -> Iterator[ModuleType]:
     except StudyError:
         raise
     except Exception as error:  # Damaged files fail in many ways.
-        name = Path(path).name
+        name = Path(path).name if os.path.lexists(path) else str(path)
         cause = getattr(error, "strerror", None) or str(error).rpartition("ERROR:")[2].replace(str(path), name)
         raise StudyError(f"cannot read {name}: {cause.strip()}") from error
 

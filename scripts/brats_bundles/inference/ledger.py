@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def _version(path: str) -> tuple[int, ...] | None:
 
 
 def _source(study: Study) -> str:
-    return _digest([Path(path).parent.resolve() for path in files_of(study)[:1]])
+    return _digest([realpath(Path(path).parent) for path in files_of(study)[:1]])
 
 
 class Ledger:
@@ -73,7 +74,7 @@ class Ledger:
         mask = mask_path(self.folder, study["case"])
         if not mask.exists():
             return
-        if mask.resolve() in self._inputs:
+        if realpath(mask) in self._inputs:
             raise StudyError(f"{mask} is one of the input files; choose another output folder")
         check_replaceable(mask)
         record = self._read(study)
@@ -97,8 +98,9 @@ class Ledger:
             self._remove([mask_path(self.folder, study["case"]), *(self._unchanged(record) if record else [])])
 
     @cached_property
-    def _inputs(self) -> set[Path]:
-        return {Path(path).resolve() for study in self.studies for path in files_of(study)}
+    def _inputs(self) -> set[str]:
+        """Unlike `Path.resolve`, `realpath` takes a circle of links calmly."""
+        return {realpath(path) for study in self.studies for path in files_of(study)}
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
@@ -116,7 +118,7 @@ class Ledger:
 
     def _remove(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            if is_untouched_mask(path) and path.resolve() not in self._inputs:
+            if is_untouched_mask(path) and realpath(path) not in self._inputs:
                 with suppress(OSError):
                     path.unlink()
 

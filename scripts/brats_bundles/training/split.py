@@ -55,10 +55,10 @@ def _names(split: dict[str, list[Study]]) -> dict[str, list[str]]:
 
 
 def held_out_studies(dataset_dir: Pathish, output_dir: Pathish, split_file: Pathish | None) -> list[Study]:
-    """The studies that `split_file` holds out for validation; without one, all of them."""
+    """The studies that `split_file` holds out for validation; without one, all but unlabelled test studies."""
     studies = find_studies(dataset_dir, output_dir)
     if split_file is None:
-        return studies
+        return [study for study in studies if "label" in study or study.get("part") != "test"] or studies
     try:
         names = json.loads(as_path(split_file).read_bytes())["validation"]
     except (OSError, ValueError, KeyError, TypeError) as error:
