@@ -57,12 +57,14 @@ class WholeBrainInferer(MixedPrecisionInferer):
 
     Args:
         max_voxels: the largest single pass. By default it follows from the free memory.
+        window: always use cubes of this side, for a network that takes no other size.
         tta: average the probabilities over all eight flips. The logits are then those of TC, WT and ET.
     """
 
-    def __init__(self, *, precision: str = "auto", max_voxels: int | None = None, tta: bool = False) -> None:
+    def __init__(self, *, precision: str = "auto", max_voxels: int | None = None, window: int | None = None, tta: bool = False) -> None:
         super().__init__(precision=precision)
         self.max_voxels = max_voxels
+        self.window = window
         self.tta = is_on("tta", tta)
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -74,14 +76,19 @@ class WholeBrainInferer(MixedPrecisionInferer):
         if inputs.is_cpu:
             release_freed_memory()
         one_pass = partial(super().__call__, network=network)
+        window = [self.window] * 3 if self.window else self._largest_window(inputs)
+        if window == list(inputs.shape[2:]):
+            return one_pass(inputs)
+        return sliding_window_inference(inputs, window, 1, one_pass, overlap=0.25, mode="gaussian", device="cpu")
+
+    def _largest_window(self, inputs: Tensor) -> list[int]:
         window = list(inputs.shape[2:])
         limit = self.max_voxels or self._affordable_voxels(inputs)
         while math.prod(window) > limit and max(window) > _SMALLEST_WINDOW:
             window[window.index(max(window))] = (max(window) - 1) // 8 * 8
-        if window == list(inputs.shape[2:]):
-            return one_pass(inputs)
-        logger.info("A volume of %s is too large for one pass: using windows of %s.", tuple(inputs.shape[2:]), window)
-        return sliding_window_inference(inputs, window, 1, one_pass, overlap=0.25, mode="gaussian", device="cpu")
+        if window != list(inputs.shape[2:]):
+            logger.info("A volume of %s is too large for one pass: using windows of %s.", tuple(inputs.shape[2:]), window)
+        return window
 
     def _affordable_voxels(self, inputs: Tensor) -> int:
         per_voxel = (
