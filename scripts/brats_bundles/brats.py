@@ -130,4 +130,6 @@ def decode_labels(
             message += "; set --label_convention to 1/2/3/4 if 4 is a resection cavity, or to 1/2/4 if it is enhancing"
         raise StudyError(message)
     classes = {value: index if index < CLASS_COUNT else 0 for index, value in enumerate(convention.values)}
-    return _recode(np.rint(labels) if labels.dtype.kind == "f" else labels, classes), convention
+    if labels.dtype.kind == "f":
+        labels = np.rint(labels, out=np.empty_like(labels, np.uint8), casting="unsafe")
+    return _recode(labels, classes), convention

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import nibabel as nib
 import numpy as np
@@ -60,10 +60,21 @@ class Grid:
         return f"{shape} voxels of {spacing} mm from ({', '.join(f'{n + 0:.1f}' for n in self.affine[:3, 3])})"
 
 
+class _Gzip(gzip.GzipFile):
+    """Fills a buffer piece by piece. `GzipFile` would first unpack a second copy of the whole volume."""
+
+    def readinto(self, buffer: Any) -> int:
+        view, filled = memoryview(buffer), 0
+        while piece := self.read(min(2**18, len(view) - filled)):
+            view[filled : filled + len(piece)] = piece
+            filled += len(piece)
+        return filled
+
+
 @contextmanager
 def _opened(path: str | Path) -> Iterator[tuple[nib.Nifti1Header, BinaryIO]]:
     """A file's header, without its extensions, and its unpacked bytes. The content says whether it is gzipped."""
-    with Path(path).open("rb") as raw, gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw as file:
+    with Path(path).open("rb") as raw, _Gzip(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw as file:
         block = file.read(nib.Nifti2Header.sizeof_hdr)
         for kind in (nib.Nifti2Header, nib.Nifti1Header):
             if kind.may_contain_header(block):
