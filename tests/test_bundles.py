@@ -34,6 +34,7 @@ def test_repeats_are_equal(model):
     del train["preprocessing"]["transforms"][0]["labelled"]
     for key in ("network_def", "preprocessing", "normalization", "weights", "bundle_root"):
         assert train[key] == inference[key]
+    assert (train["width"], train["window"]) == (inference["width"], inference["window"])
     assert train["validate"]["inferer"] | {"tta": "@tta"} == inference["inferer"]
     assert (
         read(model, "evaluate")["validate#postprocessing"]["transforms"][:-1]
@@ -76,3 +77,11 @@ def test_torchscript_export(model, tmp_path):
     network, x = read_config(model, "inference").get_parsed_content("network").eval(), torch.randn(1, 4, 37, 40, 26)
     with torch.no_grad():
         assert relative_error(torch.jit.load(files["filepath"])(x), network(x)) < 1e-4
+
+
+def test_the_ensemble_holds_this_bundles_network_and_normalisation(model):
+    own, index = read_config(model, "inference"), MODELS.index(model)
+    both = read_config("measegnet", "inference", "ensemble")
+    assert both["normalization"]["transforms"][index] == own["normalization"]
+    member, network = both.get_parsed_content("network")[index], own.get_parsed_content("network")
+    torch.testing.assert_close(member.state_dict(), network.state_dict(), rtol=0, atol=0)

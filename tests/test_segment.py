@@ -1,6 +1,7 @@
 """Segmenting with the shipped weights, through the three interfaces."""
 
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -22,6 +23,7 @@ def test_demo(model, tmp_path):
     mask, truth = (voxels(tmp_path / "demo" / name) for name in ("synthetic.nii.gz", "synthetic/synthetic_seg.nii.gz"))
     assert dice(mask > 0, truth > 0) > 0.85
     assert dice(mask == 4, truth == 4) > 0.7
+    assert f"Report: {Path('demo', 'report.html')}" in done.text
     picture = np.asarray(Image.open(tmp_path / "demo" / "overlay.png"))[60:-30]
     assert (picture[..., 0] != picture[..., 2]).sum() > 2000
 

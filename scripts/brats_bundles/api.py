@@ -4,7 +4,7 @@ from brats_bundles.bundles import MODELS, read_config
 from brats_bundles.errors import RunStopped, suggestion
 from brats_bundles.files import Pathish, as_path
 from brats_bundles.inference.cohort import StudiesFailed
-from brats_bundles.reports.tables import Outcome
+from brats_bundles.reports.outcome import Outcome
 
 
 def run_inference(
@@ -33,6 +33,7 @@ def segment(
     tta: bool = False,
     cleanup: bool = True,
     probabilities: bool = False,
+    uncertainty: bool = False,
     allow_missing: bool = False,
     channel_order: str = "auto",
     trust_names: bool = False,
@@ -53,6 +54,7 @@ def segment(
             tta=tta,
             cleanup=cleanup,
             probabilities=probabilities,
+            uncertainty=uncertainty,
             allow_missing=allow_missing,
             channel_order=channel_order,
             trust_names=trust_names,

@@ -49,6 +49,9 @@ def classes_from_logits(logits: np.ndarray) -> np.ndarray:
     return classes
 
 
+_GRID_2024 = (182, 218, 182)
+
+
 class Convention(str):
     """The values that a file gives to necrosis, oedema and enhancing tumour, such as "1/2/4".
 
@@ -69,12 +72,17 @@ class Convention(str):
         return cls(text) if len(set(values)) == len(values) and max(values) < 256 else None
 
     @classmethod
-    def from_option(cls, option: str) -> "Convention | None":
+    def from_option(cls, option: str, name: str = "label_convention") -> "Convention | None":
         """The convention that a `label_convention` setting forces, or None for "auto"."""
         convention = cls.parse(str(option))
         if convention is None and option != "auto":
-            raise RunStopped(f"label_convention must be auto or {_CONVENTIONS}, not {option}.")
+            raise RunStopped(f"{name} must be auto or {_CONVENTIONS}, not {option}.")
         return convention
+
+    @classmethod
+    def of_layout(cls, text: str, shape: tuple[int, ...]) -> "Convention | None":
+        """The convention that a study's names give, where its grid tells BraTS 2024 from 2023."""
+        return cls.AFTER_TREATMENT if text == cls.SINCE_2023 and shape == _GRID_2024 else cls.parse(text)
 
     @property
     def values(self) -> tuple[int, ...]:

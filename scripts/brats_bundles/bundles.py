@@ -19,14 +19,19 @@ def installed_bundle(model: str) -> Path:
     return beside if beside.is_dir() else above
 
 
-def read_config(model: str, name: str, *overlays: str, **settings: Any) -> ConfigParser:
-    """One of an installed bundle's configs, with these settings. Give paths as `Path`, which is never evaluated."""
+def read_config(model: str, name: str, *overlays: str | Path, **settings: Any) -> ConfigParser:
+    """One of an installed bundle's configs, under `overlays` (its own by name, or files), with these settings.
+
+    Give paths as `Path`, which is never evaluated.
+    """
     root = installed_bundle(model)
     for key, value in settings.items():
         if isinstance(value, str) and value.startswith(("$", "@", "%")):
             raise RunStopped(f"{key} cannot be {value}.")
-    files = [root / "configs" / f"{part}.json" for part in (name, *overlays)]
-    return ConfigParser(ConfigParser.load_config_files(files) | {"bundle_root": root} | settings)
+    files = [part if isinstance(part, Path) else root / "configs" / f"{part}.json" for part in (name, *overlays)]
+    config = ConfigParser(ConfigParser.load_config_files(files))
+    config.update({"bundle_root": root, **settings})
+    return config
 
 
 def running_bundle(model: str) -> str:

@@ -3,14 +3,15 @@
 import inspect
 import logging
 import sys
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable
 from itertools import takewhile
+from pkgutil import resolve_name
 
 import fire
 from fire.decorators import SetParseFn
 
 from brats_bundles.errors import suggestion
+from brats_bundles.options import is_on
 
 
 class Commands:
@@ -31,6 +32,7 @@ class Commands:
         tta: bool = False,
         cleanup: bool = True,
         probabilities: bool = False,
+        uncertainty: bool = False,
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
@@ -38,16 +40,17 @@ class Commands:
         device: str = "auto",
         precision: str = "auto",
     ) -> None:
-        """Write one mask per study, and cases.csv.
+        """Write one mask per study, cases.csv and report.html.
 
         Args:
             input: a study's folder or 4D file, a folder of studies at any depth, or a JSON or CSV list.
             output: the folder for the results.
             model: measegnet, residual_se, or ensemble for the mean of both.
-            weights: the model.pt of a training run, in place of the shipped weights; in the ensemble, MEASegNet's.
+            weights: a run's model.pt, or a folder of folds, in place of the shipped ones; in the ensemble, MEASegNet's.
             tta: average over all eight flips, in eight times the time.
             cleanup: false keeps stray parts and traces of enhancement.
             probabilities: also write each region's probability map.
+            uncertainty: also write each voxel's uncertainty.
             allow_missing: segment studies that lack some of the four sequences.
             channel_order: for volumes that nothing names, such as FLAIR,T1,T1c,T2. By default their voxels decide.
             trust_names: segment a study even if its voxels contradict its sequences' names.
@@ -60,10 +63,11 @@ class Commands:
             "tta": tta,
             "cleanup": cleanup,
             "probabilities": probabilities,
+            "uncertainty": uncertainty,
             "device": device,
             "precision": precision,
         }
-        self._job = partial(_segment, input, output, model, weights, {**reading, **running})
+        self._job = _later("api:run_inference", input, output, model, weights, **reading, **running)
 
     @SetParseFn(str)
     def check(
@@ -84,17 +88,95 @@ class Commands:
             trust_names: as for segment.
             label_convention: as for segment.
         """
-        self._job = partial(_check, input, _reading(allow_missing, channel_order, trust_names, label_convention))
+        self._job = _later(
+            "checking:check_studies", input, **_reading(allow_missing, channel_order, trust_names, label_convention)
+        )
+
+    @SetParseFn(str)
+    def score(
+        self,
+        predictions: str,
+        truth: str,
+        output: str,
+        *,
+        label_convention: str = "auto",
+        pred_convention: str = "auto",
+    ) -> None:
+        """Score any tool's masks by the BraTS rules. Writes scores.csv, its summary and report.html.
+
+        Args:
+            predictions: a folder of masks, each named after its case.
+            truth: labelled studies, as for segment, or a folder of label files.
+            output: the folder for the results.
+            label_convention: auto, or the labels' values of necrosis/oedema/enhancing, such as 1/2/4 or 2/1/3.
+            pred_convention: the same for the predictions.
+        """
+        conventions = {"label_convention": label_convention, "pred_convention": pred_convention}
+        self._job = _later("scoring.score:score_masks", predictions, truth, output, **conventions)
+
+    @SetParseFn(str)
+    def compare(self, *runs: str, output: str = "comparison") -> None:
+        """Test the first scored run against each other one, case by case. Writes tables and box plots.
+
+        Args:
+            runs: two or more scores.csv files, or their folders.
+            output: the folder for the results.
+        """
+        self._job = _later("scoring.compare:compare_files", runs, output)
+
+    @SetParseFn(str, "table", "input", "output", "rows", "overlay")
+    def reproduce(
+        self,
+        table: str,
+        input: str,
+        output: str,
+        *,
+        rows: str | None = None,
+        folds: int | None = None,
+        epochs: int | None = None,
+        minutes: float | None = None,
+        width: int | None = None,
+        patch_size: int | None = None,
+        release: bool = False,
+        overlay: str | None = None,
+    ) -> None:
+        """Train and score the rows of one of the papers' tables, and print it. Run it again to resume.
+
+        Args:
+            table: table7 to table11, motion, baselines or residual_se.
+            input: labelled studies.
+            output: the folder for the runs and the tables.
+            rows: only these rows, by name and with commas between.
+            folds: cross-validate over this many folds, in place of the paper's one split.
+            epochs: in place of the paper's.
+            minutes: a time budget for each training run.
+            width: channels at full size, in place of each network's own.
+            patch_size: in place of 128.
+            release: train with the release recipe, in place of the paper's.
+            overlay: a JSON file of more settings for train.json.
+        """
+        given = {"folds": folds, "epochs": epochs, "schedule_epochs": epochs, "minutes": minutes}
+        given |= {"width": width, "patch_size": patch_size}
+        self._job = _later(
+            "experiments.reproduce:reproduce",
+            table,
+            input,
+            output,
+            rows=rows.split(",") if rows else (),
+            release=is_on("release", release),
+            overlay=overlay,
+            settings={key: value for key, value in given.items() if value is not None},
+        )
 
     @SetParseFn(str)
     def demo(self, output: str = "demo", *, model: str = "measegnet") -> None:
-        """Generate a synthetic brain, segment it with the shipped weights, and draw the result.
+        """Generate a synthetic brain, segment it with the shipped weights, and write the report.
 
         Args:
-            output: the folder for the phantom, its mask and the picture.
+            output: the folder for the phantom, its mask and the report.
             model: measegnet or residual_se.
         """
-        self._job = partial(_demo, output, model)
+        self._job = _later("demo:run_demo", output, model)
 
     @SetParseFn(str, "input", "parts")
     def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
@@ -103,9 +185,9 @@ class Commands:
         Args:
             input: a folder of labelled studies. Without one, synthetic phantoms are used.
             cases: the size of the timed cohort.
-            parts: some of cohort,agreement,cold,no_bfloat16,training,memory.
+            parts: some of cohort,agreement,cold,no_bfloat16,training,scoring,ranking,memory.
         """
-        self._job = partial(_benchmark, input, cases, parts)
+        self._job = _later("benchmark.suite:run_benchmark", input, cases=cases, parts=parts.split(",") if parts else ())
 
 
 def _reading(allow_missing: bool, channel_order: str, trust_names: bool, label_convention: str) -> dict[str, object]:
@@ -117,28 +199,9 @@ def _reading(allow_missing: bool, channel_order: str, trust_names: bool, label_c
     }
 
 
-def _check(input: str, settings: Mapping[str, object]) -> None:
-    from brats_bundles.checking import check_studies
-
-    check_studies(input, **settings)
-
-
-def _segment(input: str, output: str, model: str, weights: str | None, settings: Mapping[str, object]) -> None:
-    from brats_bundles.api import run_inference
-
-    run_inference(input, output, model, weights, **settings)
-
-
-def _demo(output: str, model: str) -> None:
-    from brats_bundles.demo import run_demo
-
-    run_demo(output, model)
-
-
-def _benchmark(input: str | None, cases: int, parts: str | None) -> None:
-    from brats_bundles.benchmark.suite import PARTS, run_benchmark
-
-    run_benchmark(input, cases=cases, parts=parts.split(",") if parts else PARTS)
+def _later(function: str, /, *args: object, **kwargs: object) -> Callable[[], object]:
+    """A call of one of this package's functions, whose module is imported only then."""
+    return lambda: resolve_name(f"brats_bundles.{function}")(*args, **kwargs)
 
 
 def _mistake(commands: Commands, arguments: list[str]) -> str | None:

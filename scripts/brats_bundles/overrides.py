@@ -28,6 +28,11 @@ def check_overrides() -> None:
         _check(ConfigParser(ConfigParser.load_config_files(files)), overrides, ids)
 
 
+def check_settings(config: ConfigParser, settings: Mapping[str, Any]) -> None:
+    """Stop the run if `config` has no use for one of these settings."""
+    _check(config, settings, set(re.findall(r"[@%](\w+)", str(settings))))
+
+
 def _check(parser: ConfigParser, overrides: Mapping[str, Any], ids: set[str]) -> None:
     for option, value in overrides.items():
         *parents, key = ReferenceResolver.split_id(option.removeprefix("+"))

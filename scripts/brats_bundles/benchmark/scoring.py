@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import surface_distance
@@ -12,15 +13,16 @@ from brats_bundles.brats import REGIONS, region_mask
 from brats_bundles.metrics import hd95, score_regions
 
 
-def time_scoring(pred: np.ndarray, truth: np.ndarray, spacing: list[float]) -> tuple[dict[str, float], float]:
-    """Seconds for one case's regions by each method, and our largest difference from `surface-distance`, in mm.
+def time_scoring(maps: list[np.ndarray], spacing: list[float]) -> tuple[dict[str, float], float]:
+    """Each method's seconds for a label's and a mask's classes, and our largest difference from `surface-distance`.
 
     The libraries cannot score an empty mask, so such regions are left out of all three HD95 timings.
     """
+    truth, pred = maps
     pairs = [(region_mask(pred, name), region_mask(truth, name)) for name in REGIONS]
     pairs = [(ours, theirs) for ours, theirs in pairs if ours.any() and theirs.any()]
     monai = HausdorffDistanceMetric(include_background=True, percentile=95)
-    methods: dict[str, Callable[[np.ndarray, np.ndarray], object]] = {
+    methods: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
         "surface-distance": lambda a, b: surface_distance.compute_robust_hausdorff(
             surface_distance.compute_surface_distances(b, a, spacing), 95
         ),

@@ -10,24 +10,25 @@ import numpy as np
 import torch
 
 from brats_bundles import api
-from brats_bundles.benchmark import baselines, floor, steps
+from brats_bundles.benchmark import baselines, floor, ranking, scoring, steps
 from brats_bundles.benchmark.processes import Measurement, measure_call, measure_python
 from brats_bundles.brats import REGIONS, Convention, region_mask
 from brats_bundles.bundles import MODELS, installed_bundle
 from brats_bundles.cases import Study, find_studies
 from brats_bundles.cases.brain import read_brain, read_classes
 from brats_bundles.cases.phantom import write_phantom
+from brats_bundles.cases.volumes import read_volume
 from brats_bundles.errors import RunStopped
 from brats_bundles.hardware import choose_device, choose_dtype
 from brats_bundles.metrics import dice
 
-PARTS = ("cohort", "agreement", "cold", "no_bfloat16", "training", "memory")
+PARTS = ("cohort", "agreement", "cold", "no_bfloat16", "training", "scoring", "ranking", "memory")
 _INTERFACES = ("bundle command", "command line", "Python call")
 _NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str]) -> None:
-    """Time `parts` on the studies in `dataset_dir`, or on synthetic phantoms."""
+    """Time `parts`, or all of them, on the studies in `dataset_dir`, or on synthetic phantoms."""
     if unknown := set(parts) - set(PARTS):
         raise RunStopped(f"parts must be among {','.join(PARTS)}, not {','.join(sorted(unknown))}.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,15 +36,22 @@ def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str]) 
             dataset_dir = f"{scratch}/synthetic"
             for seed, scale in enumerate(np.linspace(0.95, 1.1, cases)):
                 write_phantom(Path(dataset_dir), case=f"synthetic{seed}", seed=seed, scale=scale)
-        studies = [study for study in find_studies(dataset_dir) if "problem" not in study and "label" in study]
+        studies = [study for study in find_studies(dataset_dir) if _is_plain(study)]
         if len(studies) < cases:
             raise RunStopped(f"The benchmark needs {cases} labelled studies; {dataset_dir} has {len(studies)}.")
         device = choose_device()
         name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
         print(f"{name}, {torch.get_num_threads()} threads, {choose_dtype(device)}, PyTorch {torch.__version__}")
         suite = _Suite(studies, cases, Path(scratch))
-        for part in parts:
+        for part in parts or PARTS:
             getattr(suite, part)()
+
+
+def _is_plain(study: Study) -> bool:
+    """Whether the baselines can read it too: four named files and a label."""
+    return (
+        {"label", "convention"} <= study.keys() and not {"problem", "channels"} & study.keys() and all(study["image"])
+    )
 
 
 def _table(title: str, *columns: str) -> None:
@@ -108,18 +116,34 @@ class _Suite:
         )
         for model in MODELS:
             folders = [self._masks(model, name) for name in ("plain", "command line")]
-            plain_todo, our_todo = (
-                [study for study in self.studies if not (folder / _mask_name(study)).exists()] for folder in folders
-            )
+            plain_todo = self._unsegmented(folders[0])
             if torch.cuda.is_available():  # The timed plain run was under autocast.
                 plain_todo = self.studies
             if plain_todo:
                 measure_call(baselines.plain_network, model, self._link(plain_todo), folders[0], True)
-            if our_todo:
-                measure_call(api.segment, self._link(our_todo), folders[1], model=model)
+            self._segment_the_rest(model, folders[1])
             means = np.mean([_three_way_dice(study, folders) for study in self.studies], axis=0)
             for region, values in zip(REGIONS, means, strict=True):
                 _row(model, region, *(f"{value:.4f}" for value in values))
+
+    def scoring(self) -> None:
+        folder = self._masks(MODELS[0], "command line")
+        self._segment_the_rest(MODELS[0], folder)
+        timings, errors = zip(
+            *(scoring.time_scoring(*_read_maps(study, [folder])) for study in self.studies), strict=True
+        )
+        _table(f"Scoring one case, over {len(timings)} cases", "Method", "Mean s", "Longest s", "Time over our HD95")
+        for method in timings[0]:
+            seconds, ours = (np.array([timing[name] for timing in timings]) for name in (method, "ours"))
+            _row(method, f"{seconds.mean():.3f}", f"{seconds.max():.3f}", seconds.sum() / ours.sum())
+        print(f"\nThe largest difference from surface-distance is {max(errors):.1e} mm.")
+
+    def ranking(self) -> None:
+        cohorts = {"as they are": self._link(self.studies), "degraded": ranking.degrade(self.studies, self._new())}
+        _table("Spearman correlation of the expected with the true mean Dice", "Bundle", *cohorts, "both")
+        for model in MODELS:
+            pairs = [ranking.expected_and_true(model, folder, self._new()) for folder in cohorts.values()]
+            _row(model, *(ranking.correlation(part) for part in (*pairs, np.concatenate(pairs))))
 
     def _race(self, title: str, folder: Path, peers: list[Callable[..., None]], plain_models: list[str]) -> None:
         _table(title, "Pipeline", "Seconds", "Peak GB", "Speed against zoo", "Speed against plain", "Time over floor")
@@ -145,6 +169,13 @@ class _Suite:
         options = ["--config_file", config, "--dataset_dir", folder, "--output_dir", out]
         return measure_python(["-m", "monai.bundle", "run", "inference", *options])
 
+    def _unsegmented(self, folder: Path) -> list[Study]:
+        return [study for study in self.studies if not (folder / _mask_name(study)).exists()]
+
+    def _segment_the_rest(self, model: str, folder: Path) -> None:
+        if todo := self._unsegmented(folder):
+            measure_call(api.segment, self._link(todo), folder, model=model)
+
     def _masks(self, model: str, maker: str) -> Path:
         return self.scratch / f"{model}-{maker.split()[0]}"
 
@@ -166,9 +197,14 @@ def _mask_name(study: Study) -> str:
     return f"{study['case']}.nii.gz"
 
 
-def _three_way_dice(study: Study, folders: list[Path]) -> list[list[float]]:
-    grid, named = read_brain(study["image"])[1].grid, Convention(study["convention"])
+def _read_maps(study: Study, folders: list[Path]) -> tuple[list[np.ndarray], list[float]]:
+    """The classes of a study's label and of its mask in each folder, and their voxel size."""
+    grid, named = read_volume(study["label"])[1], Convention(study["convention"])
     paths = [Path(study["label"]), *(folder / _mask_name(study) for folder in folders)]
-    maps = [read_classes(path, grid, named, None)[0] for path in paths]
+    return [read_classes(path, grid, named, None)[0] for path in paths], grid.spacing.tolist()
+
+
+def _three_way_dice(study: Study, folders: list[Path]) -> list[list[float]]:
+    maps, _ = _read_maps(study, folders)
     masks = ([region_mask(classes, region) for classes in maps] for region in REGIONS)
     return [[dice(plain, ours), dice(plain, truth), dice(ours, truth)] for truth, plain, ours in masks]

@@ -40,11 +40,18 @@ def subject_of(study: Study) -> str:
 
 
 def split_studies(
-    studies: Sequence[Study], *, seed: int, val_fraction: float, repeats: Iterable[tuple[int, int]] = ()
+    studies: Sequence[Study],
+    *,
+    seed: int,
+    val_fraction: float,
+    folds: int | None = None,
+    fold: int = 0,
+    repeats: Iterable[tuple[int, int]] = (),
 ) -> dict[str, list[Study]]:
     """The `training` and `validation` studies. Names and the seed decide, unless the dataset has a validation part.
 
-    A subject's studies stay together, as does each pair of indices in `repeats`.
+    A subject's studies stay together, as does each pair of indices in `repeats`. With `folds`, the subjects are dealt
+    into that many parts of about equal size, and part `fold`, counted from 0, is held out.
     """
     from scipy.cluster.hierarchy import DisjointSet  # Segmenting has no need of it.
 
@@ -61,6 +68,8 @@ def split_studies(
         raise RunStopped(f"Training needs usable, labelled studies of at least 2 subjects; found {len(subjects)}.")
     order = sorted(subjects, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
     listed = {name for name in order if any(study.get("part") == "validation" for study in subjects[name])}
+    if folds is not None:
+        listed = _deal({name: len(subjects[name]) for name in order}, folds, fold)
     wanted = max(1, round(val_fraction * len(studies)))
     split: dict[str, list[Study]] = {"training": [], "validation": []}
     for name in order:
@@ -69,3 +78,18 @@ def split_studies(
     if not split["training"]:
         raise RunStopped("Every subject has a study in the dataset's validation part, so none is left to train on.")
     return {part: sorted(members, key=lambda study: study["case"]) for part, members in split.items()}
+
+
+def _deal(sizes: dict[str, int], folds: int, fold: int) -> set[str]:
+    """The subjects of one fold. Each in turn joins the fold that has the fewest studies."""
+    if not (isinstance(folds, int) and 2 <= folds <= len(sizes) and fold in range(folds)):
+        raise RunStopped(
+            f"folds must be 2 to {len(sizes)} (the subjects), and fold 0 to folds - 1; not {folds} and {fold}."
+        )
+    totals, members = [0] * folds, set()
+    for name, size in sizes.items():
+        smallest = totals.index(min(totals))
+        totals[smallest] += size
+        if smallest == fold:
+            members.add(name)
+    return members

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,7 +20,12 @@ from brats_bundles.files import Pathish, make_folder
 from brats_bundles.hardware import choose_device
 from brats_bundles.inference.fingerprint import fingerprint
 from brats_bundles.inference.ledger import Ledger
-from brats_bundles.reports.tables import Outcome, check_table, write_reports
+from brats_bundles.metrics.scores import missed
+from brats_bundles.reports.cohort import write_report
+from brats_bundles.reports.documents import check_ours
+from brats_bundles.reports.outcome import Outcome
+from brats_bundles.reports.page import REPORT
+from brats_bundles.reports.tables import write_cases
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +42,8 @@ class StudiesFailed(RunStopped):
 class CohortEvaluator(Evaluator):
     """Segment every study of `dataset`. One that fails is reported, and the others are finished.
 
-    Threads read the next studies and postprocess the last ones while the network runs. `run` writes `cases.csv`,
-    and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study. A study that an
+    Threads read the next studies and postprocess the last ones while the network runs. `run` writes `cases.csv`, the
+    report, and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study. A study that an
     earlier run finished is skipped, unless its files, its results or any part of this pipeline have changed.
     """
 
@@ -69,7 +75,7 @@ class CohortEvaluator(Evaluator):
         """Segment the cohort, and stop with exit code 1 if any study failed."""
         folder = make_folder(self.output_dir)
         self.outcomes = []
-        check_table(folder / "cases.csv")
+        check_ours(folder, "cases.csv", REPORT)
         self._ledger = Ledger(folder, self._pipeline, self.dataset.data)
         self._reads = read_ahead(self._read, range(len(self.dataset)), self._threads)
         try:
@@ -77,10 +83,21 @@ class CohortEvaluator(Evaluator):
                 super().run(global_epoch)
         finally:
             self._collect(leave=0)
-            summary = write_reports(folder, self.outcomes)
-        logger.info(summary)
+            self._count_misses()
+            write_cases(folder, self.outcomes)
+            summary = write_report(folder, self.outcomes)
+        finished = sum(outcome.ok for outcome in self.outcomes)
+        logger.info("Segmented %d of %d studies into %s\n%s", finished, len(self.outcomes), folder, summary)
         if not all(outcome.ok for outcome in self.outcomes):
             raise StudiesFailed(self.outcomes)
+
+    def _count_misses(self) -> None:
+        """In a run that scores, a labelled study that failed stays in the means."""
+        if any(outcome.scores for outcome in self.outcomes):
+            self.outcomes = [
+                replace(outcome, scores=missed()) if "label" in study and not outcome.ok else outcome
+                for study, outcome in zip(self.dataset.data, self.outcomes, strict=False)
+            ]
 
     def _read(self, index: int) -> dict[str, Any]:
         study = self.dataset.data[index]
@@ -95,7 +112,7 @@ class CohortEvaluator(Evaluator):
         try:
             study = next(self._reads).result()
             if "earlier" not in study:
-                image = torch.as_tensor(study.pop("image"), device=self.state.device)
+                image = torch.as_tensor(study["image"], device=self.state.device)
                 study["pred"] = self.inferer(image[None], self.network)[0]
         except Exception as error:
             study = {"problem": describe(error)}

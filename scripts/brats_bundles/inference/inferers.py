@@ -61,7 +61,9 @@ class WholeBrainInferer(MixedPrecisionInferer):
         tta: average the probabilities over all eight flips. The logits are then those of TC, WT and ET.
     """
 
-    def __init__(self, *, precision: str = "auto", max_voxels: int | None = None, window: int | None = None, tta: bool = False) -> None:
+    def __init__(
+        self, *, precision: str = "auto", max_voxels: int | None = None, window: int | None = None, tta: bool = False
+    ) -> None:
         super().__init__(precision=precision)
         self.max_voxels = max_voxels
         self.window = window
@@ -87,7 +89,9 @@ class WholeBrainInferer(MixedPrecisionInferer):
         while math.prod(window) > limit and max(window) > _SMALLEST_WINDOW:
             window[window.index(max(window))] = (max(window) - 1) // 8 * 8
         if window != list(inputs.shape[2:]):
-            logger.info("A volume of %s is too large for one pass: using windows of %s.", tuple(inputs.shape[2:]), window)
+            logger.info(
+                "A volume of %s is too large for one pass: using windows of %s.", tuple(inputs.shape[2:]), window
+            )
         return window
 
     def _affordable_voxels(self, inputs: Tensor) -> int:

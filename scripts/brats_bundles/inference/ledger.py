@@ -14,7 +14,7 @@ from brats_bundles.cases.nifti import check_replaceable, is_untouched_mask
 from brats_bundles.cases.study import Study, files_of
 from brats_bundles.errors import StudyError
 from brats_bundles.files import mask_path, replacing
-from brats_bundles.reports.tables import Outcome
+from brats_bundles.reports.outcome import Outcome
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,11 @@ Scores = dict[str, dict[str, float]]
 """By region, then by metric."""
 
 
+def missed() -> Scores:
+    """The scores of a case without a usable mask."""
+    return {region: dict(MISS) for region in REGIONS}
+
+
 def _cropped(pred: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     either = np.logical_or(pred, truth)
     box = bounding_box(either) if either.any() else (slice(1),) * 3

@@ -12,7 +12,7 @@ _SMOOTH_ML = 0.05
 
 
 def expected_dice(classes: np.ndarray, logits: np.ndarray, voxel_ml: float) -> float:
-    """The mean Dice over the regions that (X, Y, Z) `classes` would score if its (C, X, Y, Z) `logits` were calibrated."""
+    """The regions' mean Dice that (X, Y, Z) `classes` would score if its (C, X, Y, Z) `logits` were calibrated."""
     leading = logits[1:].max(0) - logits[0] if len(logits) == CLASS_COUNT else logits.max(0)
     near = leading > _NEGLIGIBLE
     found, smooth, scores = classes[near], _SMOOTH_ML / voxel_ml, []

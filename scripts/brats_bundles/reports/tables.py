@@ -1,87 +1,71 @@
-"""`cases.csv` and `scores.csv`."""
+"""`cases.csv`, `scores.csv` and its summary."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from brats_bundles.brats import REGIONS
-from brats_bundles.errors import RunStopped
-from brats_bundles.files import replacing
+from brats_bundles.metrics.scores import DISTANCES, MISS, VOLUMES, Scores
+from brats_bundles.metrics.statistics import summarise
+from brats_bundles.reports.documents import Table, markdown, write_csv, write_text
+from brats_bundles.reports.outcome import Outcome
 
-_STARTS = {"cases.csv": b"case,status,message,", "scores.csv": b"case,region,"}
-_SCORES = ("dice", "hd95", "sensitivity", "specificity")
+SCORE_FILES = ("scores.csv", "summary.csv", "summary.md")
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one study. `volumes` (in mL) and `scores` are by region; `missing` names sequences."""
-
-    case: str
-    ok: bool
-    message: str = ""
-    convention: str = ""
-    volumes: dict[str, float] = field(default_factory=dict)
-    scores: dict[str, dict[str, float]] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_study(cls, case: str, study: dict[str, Any]) -> "Outcome":
-        """Keep what the tables need of a postprocessed study, and none of its arrays."""
-        message, missing = "; ".join(study.get("notes", [])), study.get("missing", [])
-        return cls(case, True, message, str(study["convention"]), study["volumes"], study.get("scores", {}), missing)
-
-    def __str__(self) -> str:
-        if not self.ok:
-            return f"{self.case} failed: {self.message}"
-        sizes = ", ".join(f"{region} {volume:.1f} mL" for region, volume in self.volumes.items())
-        return f"{self.case}: {sizes}" + (f" ({self.message})" if self.message else "")
+Summary = dict[tuple[str, str], dict[str, float]]
+"""For each region and metric, the figures of `summarise`."""
 
 
-def check_table(path: Path) -> None:
-    """Stop the run if a table would replace a user's file of that name, such as the list of studies."""
-    start = _STARTS[path.name]
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(start)) not in (start, b""):
-                raise RunStopped(f"{path} is not a table of ours. Move it, or choose another output folder.")
-
-
-def write_reports(folder: Path, outcomes: Sequence[Outcome]) -> str:
-    """Write the tables, and return a summary for the log."""
+def write_cases(folder: Path, outcomes: Sequence[Outcome]) -> None:
+    """One row per study."""
     volumes = [f"{region.lower()}_ml" for region in REGIONS]
-    header = ["case", "status", "message", *volumes, "label_convention", "missing"]
-    _write_table(folder / "cases.csv", header, map(_case_row, outcomes))
-    lines = [f"Segmented {sum(outcome.ok for outcome in outcomes)} of {len(outcomes)} studies into {folder}"]
-    if scored := [outcome for outcome in outcomes if outcome.scores]:
-        rows = ([o.case, r, *(round(o.scores[r][name], 6) for name in _SCORES)] for o in scored for r in REGIONS)
-        _write_table(folder / "scores.csv", ["case", "region", *_SCORES], rows)
-        for region in REGIONS:
-            dice, hd95 = (fmean(outcome.scores[region][name] for outcome in scored) for name in ("dice", "hd95"))
-            lines.append(f"{region}: mean Dice {dice:.4f}, mean HD95 {hd95:.2f} mm over {len(scored)} studies")
-    return "\n".join(lines)
+    header = ["case", "status", "message", *volumes, "label_convention", "missing", "expected_dice"]
+    write_csv(folder / "cases.csv", [header, *map(_case_row, outcomes)])
 
 
 def _case_row(outcome: Outcome) -> list[Any]:
     volumes = [round(outcome.volumes[region], 3) if outcome.ok else "" for region in REGIONS]
-    status = "ok" if outcome.ok else "failed"
-    return [outcome.case, status, outcome.message, *volumes, outcome.convention, " ".join(outcome.missing)]
+    expected = "" if outcome.expected_dice is None else round(outcome.expected_dice, 4)
+    details = (outcome.convention, " ".join(outcome.missing), expected)
+    return [outcome.case, outcome.status, outcome.message, *volumes, *details]
 
 
-def _write_table(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
-    check_table(path)
-    try:
-        with replacing(path) as file:
-            file.write(text.getvalue().encode(errors="backslashreplace"))
-    except OSError as error:
-        raise RunStopped(f"Cannot write {path}: {error.strerror}. A rerun keeps the finished masks.") from None
+def write_scores(folder: Path, outcomes: Sequence[Outcome]) -> Summary:
+    """Write `SCORE_FILES`. Every outcome must have scores."""
+    table: list[list[Any]] = [["case", "region", *MISS, *VOLUMES, "status", "message"]]
+    for outcome in outcomes:
+        for region, scores in outcome.scores.items():
+            cells = (round(scores[name], 7) if name in scores else "" for name in (*MISS, *VOLUMES))
+            table.append([outcome.case, region, *cells, outcome.status, outcome.message])
+    write_csv(folder / "scores.csv", table)
+    summary = summarise_scores([outcome.scores for outcome in outcomes], MISS)
+    write_csv(folder / "summary.csv", summary_table(summary))
+    write_text(
+        folder / "summary.md", f"# Scores by region, {len(outcomes)} cases\n\n{markdown(summary_table(summary, 4))}"
+    )
+    return summary
 
 
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a file's name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
+def summarise_scores(cases: Sequence[Scores], metrics: Collection[str]) -> Summary:
+    """Each of `metrics` in each region, over all cases."""
+    return {(r, metric): summarise([case[r][metric] for case in cases]) for metric in metrics for r in REGIONS}
+
+
+def summary_table(summary: Summary, digits: int = 6) -> Table:
+    """One row per region and metric."""
+    header = ["region", "metric", *next(iter(summary.values()))]
+    return [
+        header,
+        *([*key, *(round(value, digits) for value in figures.values())] for key, figures in summary.items()),
+    ]
+
+
+def headline_table(summary: Summary) -> Table:
+    """Each region's mean and confidence interval, for the metrics that papers report."""
+    metrics = {"dice": "Dice", "hd95": "HD95, mm", "lesion_dice": "Lesion Dice", "lesion_hd95": "Lesion HD95, mm"}
+
+    def cell(region: str, metric: str) -> str:
+        digits = 1 if metric in DISTANCES else 3
+        return "{mean:.{0}f} ({ci_low:.{0}f} to {ci_high:.{0}f})".format(digits, **summary[region, metric])
+
+    return [["Region", *metrics.values()], *([region, *(cell(region, m) for m in metrics)] for region in REGIONS)]

@@ -3,6 +3,7 @@
 from brats_bundles.training.batches import DeviceBatch, SeededLoader
 from brats_bundles.training.cache import PackedDataset, StudyCache
 from brats_bundles.training.checkpoints import Checkpoints
+from brats_bundles.training.curves import Curves
 from brats_bundles.training.handlers import CosineSchedule, Progress, Validation
 from brats_bundles.training.losses import RegionLoss
 from brats_bundles.training.optimizers import muon
@@ -12,6 +13,7 @@ from brats_bundles.training.trainer import Trainer
 __all__ = [
     "Checkpoints",
     "CosineSchedule",
+    "Curves",
     "DeviceBatch",
     "PackedDataset",
     "Progress",

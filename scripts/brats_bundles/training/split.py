@@ -17,7 +17,14 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_split(
-    dataset_dir: Pathish, output_dir: Pathish, *, cache: StudyCache, seed: int, val_fraction: float
+    dataset_dir: Pathish,
+    output_dir: Pathish,
+    *,
+    cache: StudyCache,
+    seed: int,
+    val_fraction: float,
+    folds: int | None = None,
+    fold: int = 0,
 ) -> dict[str, list[Study]]:
     """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
@@ -30,7 +37,7 @@ def prepare_split(
         logger.warning(
             "%s and %s are the same scan; they stay on one side of the split.", *(studies[i]["case"] for i in pair)
         )
-    draw = partial(split_studies, seed=seed, val_fraction=val_fraction)
+    draw = partial(split_studies, seed=seed, val_fraction=val_fraction, folds=folds, fold=fold)
     split = draw(studies, repeats=repeats)
     if (
         path.with_name(CHECKPOINT).exists()
@@ -41,8 +48,8 @@ def prepare_split(
         split = draw([study | {"subject": brats_subject(study["case"])} for study in studies])
         if saved != _names(split):
             raise RunStopped(
-                f"{path.parent} holds a run on another split. Restore its studies, seed and val_fraction to resume, "
-                "or choose another output_dir."
+                f"{path.parent} holds a run on another split. Restore its studies, seed, val_fraction and fold "
+                "to resume, or choose another output_dir."
             )
         logger.warning("Resuming on the saved split, which may have one subject on both sides.")
     with replacing(path) as file:

@@ -14,6 +14,7 @@ from brats_bundles.transforms.cleanup import Cleanup
 from brats_bundles.transforms.loading import LoadBraind
 from brats_bundles.transforms.masks import LogitsToMaskd, SaveMaskd, ScoreMaskd
 from brats_bundles.transforms.normalization import NormalizeBraind, StackViewsd
+from brats_bundles.transforms.pictures import SavePictured
 
 __all__ = [
     "Cleanup",
@@ -30,6 +31,7 @@ __all__ = [
     "RandThickSlicesd",
     "RandWarpd",
     "SaveMaskd",
+    "SavePictured",
     "ScoreMaskd",
     "StackViewsd",
     "WithinBraind",

@@ -18,7 +18,6 @@ from brats_bundles.errors import RunStopped, StudyError
 from brats_bundles.options import is_on
 
 _ADD_OR_ALLOW = "supply the scan, or pass --allow_missing to do without it"
-_GRID_2024 = (182, 218, 182)
 
 
 class LoadBraind(Transform):
@@ -101,9 +100,8 @@ class LoadBraind(Transform):
 
     def _read_label(self, study: dict[str, Any]) -> str:
         """Settle `convention` and, if labelled, read `truth` and `label`. Returns a note for the user."""
-        placement, named = study["placement"], Convention.parse(study.get("convention", ""))
-        if named == Convention.SINCE_2023 and placement.grid.shape == _GRID_2024:
-            named = Convention.AFTER_TREATMENT
+        placement = study["placement"]
+        named = Convention.of_layout(study.get("convention", ""), placement.grid.shape)
         study["convention"] = self.forced or named or Convention.UNTIL_2021
         if self.labelled or ("label" in study and not self.forced):
             # A mask that is only written may follow the label file's numbers: nothing is taken to mean anything.

@@ -1,5 +1,6 @@
 """From a network's logits to a mask on the study's own grid, its file and its scores."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from brats_bundles.errors import StudyError
 from brats_bundles.files import Pathish, as_path, make_folder, mask_path
 from brats_bundles.logits import region_logits
 from brats_bundles.metrics import score_regions
+from brats_bundles.metrics.uncertainty import expected_dice, voxel_uncertainty
 from brats_bundles.options import is_on
 from brats_bundles.transforms.cleanup import Cleanup
 
@@ -20,8 +22,8 @@ from brats_bundles.transforms.cleanup import Cleanup
 class LogitsToMaskd(Transform):
     """Turn the tensor `pred` from logits into a (1, X, Y, Z) label map, laid out and numbered as the study's files.
 
-    Adds `classes`, the same mask in LPS, `logits`, on the brain's box of that grid, and `volumes`, each region's size
-    in mL.
+    Adds `classes`, the same mask in LPS; `logits`, on the brain's box of that grid; `volumes`, each region's size in
+    mL; and `expected_dice`, the network's own estimate of how good the mask is.
 
     Args:
         cleanup: true for the default `Cleanup`, false for none, or one with other thresholds.
@@ -41,7 +43,8 @@ class LogitsToMaskd(Transform):
         classes = placement.paste(found)
         volumes = {name: np.count_nonzero(region_mask(found, name)) * placement.grid.voxel_ml for name in REGIONS}
         labels = to_file_order(data["convention"].to_labels(classes), placement.grid)
-        return {**data, "pred": labels[None], "classes": classes, "logits": logits, "volumes": volumes}
+        figures = {"volumes": volumes, "expected_dice": expected_dice(found, logits, placement.grid.voxel_ml)}
+        return {**data, "pred": labels[None], "classes": classes, "logits": logits, **figures}
 
 
 class SaveMaskd(Transform):
@@ -49,24 +52,31 @@ class SaveMaskd(Transform):
 
     Args:
         probabilities: also write `probabilities/<case>_<region>.nii.gz`, in per cent and before any clean-up.
+        uncertainty: also write `uncertainty/<case>.nii.gz`, from 0 for certain to 100.
     """
 
-    def __init__(self, output_dir: Pathish, *, probabilities: bool = False) -> None:
+    def __init__(self, output_dir: Pathish, *, probabilities: bool = False, uncertainty: bool = False) -> None:
         self.output_dir = as_path(output_dir)
         self.probabilities = is_on("probabilities", probabilities)
+        self.uncertainty = is_on("uncertainty", uncertainty)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        case, placement = data["case"], data["placement"]
+        placement = data["placement"]
         outputs = []
-        if self.probabilities:
-            folder = make_folder(self.output_dir / "probabilities")
-            for region, logits in zip(REGION_CHANNELS, region_logits(data["logits"], axis=0), strict=True):
-                percent = to_file_order(placement.paste(np.rint(100 * expit(logits))), placement.grid)
-                outputs.append(mask_path(folder, f"{case}_{region.lower()}"))
-                write_mask(outputs[-1], percent, placement.grid)
-        outputs.append(mask_path(self.output_dir, case))
+        for folder, name, shares in self._maps(data["case"], data["logits"]):
+            outputs.append(mask_path(make_folder(self.output_dir / folder), name))
+            percent = to_file_order(placement.paste(np.rint(100 * shares)), placement.grid)
+            write_mask(outputs[-1], percent, placement.grid)
+        outputs.append(mask_path(self.output_dir, data["case"]))
         write_mask(outputs[-1], data["pred"][0], placement.grid)
         return {**data, "outputs": [*data.get("outputs", []), *outputs]}
+
+    def _maps(self, case: str, logits: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
+        if self.probabilities:
+            for region, values in zip(REGION_CHANNELS, region_logits(logits, axis=0), strict=True):
+                yield "probabilities", f"{case}_{region.lower()}", expit(values)
+        if self.uncertainty:
+            yield "uncertainty", case, voxel_uncertainty(logits)
 
 
 class ScoreMaskd(Transform):

@@ -1,0 +1,1 @@
+"""Scoring any tool's masks, and comparing scored runs."""
