@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test benchmark weights
 
 demo: .venv/ready
 	$(BIN)/brats-bundles demo demo
@@ -15,6 +15,23 @@ test: .venv/ready
 # make benchmark DATA=folder/of/labelled/studies; without DATA, it uses synthetic phantoms.
 benchmark: .venv/ready
 	$(BIN)/brats-bundles benchmark $(if $(DATA),"$(DATA)")
+
+# make -j2 weights DATA=folder/of/labelled/studies: train both bundles on from their shipped weights, by the release
+# recipe. It resumes if stopped, and leaves each result in float16 as $(RUNS)/<model>.pt.
+MINUTES ?= 20
+RUNS ?= output/release
+OPTIONS ?=
+# Set RUN_PYTHON to use an environment that has PyTorch for your GPU, in place of .venv.
+RUN_PYTHON ?= $(BIN)/python
+READY := $(if $(filter $(BIN)/python,$(RUN_PYTHON)),.venv/ready)
+weights: weights-measegnet weights-residual_se
+
+weights-%: $(READY)
+	$(RUN_PYTHON) -m monai.bundle run training --dataset_dir "$(DATA)" --output_dir "$(RUNS)/$*" \
+		--config_file "['$*_bundle/configs/train.json','$*_bundle/configs/train_release.json']" \
+		--finetune true --minutes $(MINUTES) $(OPTIONS)
+	$(RUN_PYTHON) -c "import sys, torch; torch.save({k: v.half() for k, v in torch.load(sys.argv[1]).items()}, sys.argv[2])" \
+		"$(RUNS)/$*/model.pt" "$(RUNS)/$*.pt"
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

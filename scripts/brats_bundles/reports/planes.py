@@ -29,7 +29,7 @@ def draw_planes(
 
     All arrays are (X, Y, Z) in LPS over the same extent; `spacing` is that of `classes`. A scan's zeros are black.
     """
-    tumour = classes > 0 if truth is None else (classes > 0) | (truth > 0)
+    tumour = truth if truth is not None and truth.any() else classes
     extent = spacing * classes.shape
     picture = Image.new("RGB", (len(_PLANES) * PANEL, len(scans) * PANEL))
     pen = ImageDraw.Draw(picture)
@@ -50,6 +50,7 @@ def draw_planes(
             left, top = column * PANEL, row * PANEL
             corner = (left + (PANEL - width) // 2, top + (PANEL - height) // 2)
             picture.paste(Image.fromarray(pixels.astype(np.uint8)), corner)
+            pen.rectangle((left, top, left + PANEL, top + PANEL), outline="dimgray")
             pen.text((left + 6, top + 4), f"{name} {plane}", "silver", font_size=12)
             for side, (x, y) in zip(sides, ((0.035, 0.5), (0.965, 0.5), (0.5, 0.035), (0.5, 0.965)), strict=True):
                 pen.text((left + x * PANEL, top + y * PANEL), side, "white", anchor="mm", font_size=14)
