@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from brats_bundles.cases import find_studies
 from brats_bundles.errors import RunStopped
 from brats_bundles.scoring.score import score_masks
 from helpers import bundle, cli, config, rewrite, table, to_2023, voxels
@@ -43,7 +44,7 @@ def test_no_case_drops_out_of_the_means(phantoms, tmp_path):
     assert [(row["dice"], row["lesion_hd95"]) for row in rows[:3]] == [("1.0", "0.0"), *[("0.0", "374.0")] * 2]
     summary = table(tmp_path / "out" / "summary.csv")[0]
     assert [summary[key] for key in ("region", "metric", "mean", "median", "q1")] == ["WT", "dice", "0.6", "1.0", "0.0"]
-    assert len(list((tmp_path / "out" / "pictures").iterdir())) == 4
+    assert len(list((tmp_path / "out" / "report-pictures").iterdir())) == 4
 
 
 @pytest.mark.parametrize(
@@ -105,3 +106,42 @@ def test_evaluating_gives_the_same_scores_and_keeps_a_failed_study(cohort, tmp_p
     doubt, mask = (voxels(tmp_path / "masks" / name) for name in ("uncertainty/case0.nii.gz", "case0.nii.gz"))
     border = (mask > 0) != np.roll(mask > 0, 1, axis=0)
     assert doubt[border].mean() > 40 > 5 > doubt.mean()
+
+
+def test_nnunets_labels_follow_its_dataset_json_and_not_their_brats_names(phantoms, tmp_path):
+    (tmp_path / "set").mkdir()
+    labels = {"background": 0, "edema": 1, "non-enhancing tumor": 2, "enhancing tumour": 3}
+    (tmp_path / "set" / "dataset.json").write_text(json.dumps({"labels": labels}))
+    name = "BraTS-GLI-00001-000{}.nii.gz"
+    truth = copy_labels(phantoms, tmp_path / "set" / "gt_segmentations", name, AS_DECATHLON)
+    assert all_perfect(score_masks(copy_labels(phantoms, tmp_path / "masks", name), truth, tmp_path))
+    (tmp_path / "set" / "list.csv").write_text("T1c,T1,T2,FLAIR\na-t1c.nii,a-t1n.nii,a-t2w.nii,a-t2f.nii")
+    assert find_studies(tmp_path / "set" / "list.csv")[0]["convention"] == "2/1/3"
+
+
+@pytest.mark.parametrize(
+    ("name", "of_truth", "of_masks", "option"),
+    [
+        ("BraTS-GLI-00001-100{}.nii.gz", AS_2023, None, "pred"),  # 4 is a cavity in BraTS 2024.
+        ("BraTS2021_{}.nii.gz", None, [0, 1, 1, 3, 3], "pred"),  # A Decathlon model that finds no necrosis.
+        ("{}.nii.gz", [0, 2, 1, 2, 2], [0, 2, 1, 2, 2], "label"),
+    ],
+)
+def test_a_doubtful_numbering_names_its_option(name, of_truth, of_masks, option, phantoms, tmp_path):
+    masks = copy_labels(phantoms, tmp_path / "masks", name, of_masks)
+    with pytest.raises(RunStopped, match=f"--{option}_convention"):
+        score_masks(masks, copy_labels(phantoms, tmp_path / "truth", name, of_truth), tmp_path)
+
+
+def test_no_other_file_stands_in_for_a_prediction_or_a_label(cohort, tmp_path):
+    masks = copy_labels(cohort, tmp_path / "masks", "{}_pred.nii.gz")
+    shutil.copy(masks / "case0_pred.nii.gz", masks / "case0_seg.nii.gz")
+    (masks / "case1_pred.nii.gz").rename(masks / "case1_followup.nii.gz")
+    shutil.copy(masks / "case2_pred.nii.gz", cohort / "case2" / "case2_segm.nii.gz")
+    (cohort / "case3" / "case3_t1ce.nii.gz").unlink()
+    (cohort / "case3" / "case3_flair.nii.gz").unlink()
+    shutil.copy(masks / "case4_pred.nii.gz", cohort / "case4" / "lone_seg.nii.gz")
+    with pytest.raises(RunStopped, match="2 of 6 cases"):
+        score_masks(masks, cohort, tmp_path)
+    messages = [row["message"][:19] for row in table(tmp_path / "scores.csv")[::3]]
+    assert messages == ["more than one predi", "no prediction", "more than one label", "", "", "no prediction"]

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brats_bundles.cases import find_studies, split_studies
+from brats_bundles.cases.splitting import subject_of
 from brats_bundles.errors import RunStopped
 
 OLD = ("_t1ce", "_t1", "_t2", "_flair", "_seg")
@@ -193,3 +194,12 @@ def test_time_points_stay_together(pair):
     for seed in range(20):
         fold = [study["case"] for study in split_studies(studies, seed=seed, val_fraction=0.4)["validation"]]
         assert (pair[0] in fold) == (pair[1] in fold)
+
+
+def test_folders_named_by_date_alone_belong_to_the_patient_above(tmp_path):
+    for visit in ("anna/2019-03-12", "anna/2020-01-05", "bob/week-044", "bob/baseline", "2021-02-03", "2021-02-04"):
+        (tmp_path / visit).mkdir(parents=True)
+        for name in ("t1c", "t1", "t2", "flair"):
+            (tmp_path / visit / f"{name}.nii").touch()
+    subjects = sorted(map(subject_of, find_studies(tmp_path)))
+    assert subjects == ["2021-02-03", "2021-02-04", "anna", "anna", "bob", "bob"]

@@ -127,7 +127,7 @@ def test_no_input_is_overwritten(study, tmp_path):
     (tmp_path / "cases.csv").write_text(listing)
     assert "one of the input files" in run(tmp_path / "cases.csv", tmp_path / "out", seed=1)[0][0].message
     assert (tmp_path / "out" / "case0.nii.gz").read_bytes() == mask
-    with pytest.raises(ValueError, match="not a table of ours"):
+    with pytest.raises(ValueError, match="not a file of ours"):
         segment(tmp_path / "cases.csv", tmp_path, model=MODEL)
     assert (tmp_path / "cases.csv").read_text() == listing
 

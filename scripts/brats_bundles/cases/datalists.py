@@ -42,6 +42,8 @@ def read_datalist(path: Path) -> list[tuple[Path, Study]]:
             raise StudyError(f"it is past the limit of {_MAX_BYTES:,} bytes")
         content = read_json(path) if path.suffix.lower() == ".json" else list(_csv_entries(path))
         description = describe_dataset(content)
+        if not description.convention and (beside := path.with_name("dataset.json")).is_file():
+            description = Description(description.channels, describe_dataset(read_json(beside)).convention)
         studies = [
             _study(entry, part, f"entry {number}", path.parent, description)
             for number, (part, entry) in enumerate(_entries(content), start=1)

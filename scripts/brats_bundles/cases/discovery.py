@@ -15,6 +15,7 @@ from brats_bundles.cases.dataset_json import Description, describe_dataset, read
 from brats_bundles.cases.folders import walk
 from brats_bundles.cases.layouts import Contents, leading_parts, sort_folder
 from brats_bundles.cases.names import named_convention, parse_names, stem_of
+from brats_bundles.cases.splitting import is_time_point
 from brats_bundles.cases.study import Study, unreadable
 from brats_bundles.errors import RunStopped, StudyError
 from brats_bundles.files import Pathish, as_path
@@ -144,6 +145,9 @@ class _Search:
             study["convention"] = description.convention
         if "label" not in study and (label := self._label(folder, study, contents)):
             study["label"] = label
+        owner = folder.parent if folder.name == study["case"] else folder
+        if is_time_point(study["case"]) and self.root in owner.parents:
+            study["subject"] = owner.name
         if folder.name in _PARTS and folder != self.root:
             study["part"] = _PARTS[folder.name]
         return study

@@ -33,6 +33,11 @@ def brats_subject(case: str) -> str:
     return _LIKELY_REPEATS.get(match[1], match[1]) if match else case
 
 
+def is_time_point(name: str) -> bool:
+    """Whether a name says when, and not who."""
+    return subject_of({"case": f"x_{name}", "image": []}) == "x"
+
+
 def subject_of(study: Study) -> str:
     """Whose study it is, by its list or by a name that marks a time point."""
     matches = (pattern.search(study["case"]) for pattern in _TIME_POINTS)

@@ -57,16 +57,17 @@ def reproduce(
     if not isinstance(folds, int | None) or (folds is not None and folds < 2):
         raise RunStopped(f"folds must be a whole number of at least 2, not {folds}.")
     folder, data = make_folder(output), as_path(dataset_dir).resolve()
-    _hold_settings(folder / "settings.json", {"dataset_dir": str(data), "release": release, **changes})
+    _hold_settings(folder / ".settings.json", {"dataset_dir": str(data), "release": release, **changes})
+    own = [as_path(overlay)] if overlay else []
+    shared = {**settings, "dataset_dir": data, "cleanup": changes.get("cleanup", False)}
     runs: dict[str, Run] = {}
     lines: list[list[Any]] = []
     for row in chosen:
-        overlays: list[str | Path] = [*recipe, *(f"variants/{variant}" for variant in row.variants)]
-        overlays += [as_path(overlay)] if overlay else []
+        overlays = [*recipe, *(f"variants/{variant}" for variant in row.variants)]
         home = folder / table.model / ("+".join(row.variants) or "full")
         places = [home / f"fold{fold}" for fold in range(folds)] if folds else [home]
         costs = [
-            train_and_score(table.model, overlays, {**settings, "dataset_dir": data, "fold": fold}, place)
+            train_and_score(table.model, overlays, own, {**shared, "fold": fold}, place)
             for fold, place in enumerate(places)
         ]
         runs[row.name] = run = {

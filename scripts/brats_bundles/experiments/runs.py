@@ -21,20 +21,23 @@ logger = logging.getLogger(__name__)
 
 
 def train_and_score(
-    model: str, overlays: Sequence[str | Path], settings: Mapping[str, Any], folder: Path
+    model: str, overlays: Sequence[str], own: Sequence[Path], settings: Mapping[str, Any], folder: Path
 ) -> dict[str, float]:
-    """Leave a run in `folder`, and its held-out scores in `folder/scores`. Returns its costs. Finished work is kept."""
+    """Leave a run in `folder`, and its held-out scores in `folder/scores`. Returns its costs. Finished work is kept.
+
+    `overlays` are the bundle's, and `own` the user's, which come last.
+    """
     record = folder / "costs.json"
     if record.exists() and (folder / "scores" / "scores.csv").exists():
         return json.loads(record.read_bytes())
     logger.info("Training %s", folder)
-    training = read_config(model, "train", *overlays, output_dir=folder, **settings)
+    training = read_config(model, "train", *overlays, *own, output_dir=folder, **settings)
     training.get_parsed_content("initialize")
     training.get_parsed_content("train#trainer").run()
     del training
     gc.collect()  # The cache of studies is held in cycles, and the next run sizes its own by the free memory.
     paths = {"output_dir": folder / "scores", "weights": folder / MODEL, "split_file": folder / "split.json"}
-    scoring = read_config(model, "train", *overlays, "evaluate", **{"cleanup": False, **settings, **paths})
+    scoring = read_config(model, "train", *overlays, "evaluate", *own, **settings, **paths)
     evaluator = scoring.get_parsed_content("validate#evaluator")
     start = time.perf_counter()
     evaluator.run()

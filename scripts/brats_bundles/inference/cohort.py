@@ -92,10 +92,12 @@ class CohortEvaluator(Evaluator):
             raise StudiesFailed(self.outcomes)
 
     def _count_misses(self) -> None:
-        """In a run that scores, a labelled study that failed stays in the means."""
+        """In a run that scores, a failed study stays in the means, unless it has scans and no label."""
         if any(outcome.scores for outcome in self.outcomes):
             self.outcomes = [
-                replace(outcome, scores=missed()) if "label" in study and not outcome.ok else outcome
+                replace(outcome, scores=missed())
+                if not outcome.ok and ("label" in study or not study["image"])
+                else outcome
                 for study, outcome in zip(self.dataset.data, self.outcomes, strict=False)
             ]
 

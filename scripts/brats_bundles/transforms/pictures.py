@@ -13,7 +13,7 @@ SHOWN = ("T1c", "FLAIR")
 
 
 class SavePictured(Transform):
-    """Draw `classes`, and any `truth`, over the T1c and FLAIR in `image`, as `<output_dir>/pictures/<case>.jpg`.
+    """Draw `classes`, and any `truth`, over the T1c and FLAIR in `image`, as `<output_dir>/report-pictures/<case>.jpg`.
 
     Adds `picture`, that path within `output_dir`, and lists the file in `outputs`.
     """
@@ -29,7 +29,7 @@ class SavePictured(Transform):
         picture = draw_planes(
             scans or {"Mask": np.zeros((1, 1, 1))}, data["classes"][placement.box], truth, placement.grid.spacing
         )
-        path = make_folder(self.output_dir / "pictures") / f"{data['case']}.jpg"
+        path = make_folder(self.output_dir / "report-pictures") / f"{data['case']}.jpg"
         with replacing(path) as file:
             picture.save(file, "JPEG", quality=88, subsampling=0)
-        return {**data, "picture": f"pictures/{path.name}", "outputs": [*data.get("outputs", []), path]}
+        return {**data, "picture": f"{path.parent.name}/{path.name}", "outputs": [*data.get("outputs", []), path]}
