@@ -3,16 +3,25 @@
 import numpy as np
 import pytest
 
+from brats_bundles.benchmark import ranking
 from brats_bundles.benchmark.processes import measure_python
+from brats_bundles.cases import find_studies
 from brats_bundles.errors import RunStopped
 from helpers import cli
 
 
-def test_agreement_is_reported(phantoms):
-    done = cli("benchmark", phantoms, "--cases", 2, "--parts", "agreement")
+def test_agreement_and_scoring_are_reported(phantoms):
+    done = cli("benchmark", phantoms, "--cases", 2, "--parts", "agreement,scoring")
     rows = [line.split(" | ") for line in done.stdout.splitlines() if " | WT | " in line]
     assert len(rows) == 2, done.text
     assert np.min([float(row[2]) for row in rows]) > 0.97
+    assert "The largest difference from surface-distance is 0.0e+00 mm" in done.stdout
+
+
+def test_degraded_copies_score_lower(phantoms, tmp_path):
+    folders = phantoms, ranking.degrade(find_studies(phantoms), tmp_path / "degraded")
+    clean, degraded = (ranking.expected_and_true("residual_se", f, tmp_path / f"out-{f.name}") for f in folders)
+    assert degraded[:, 1].mean() < clean[:, 1].mean()
 
 
 def test_a_failed_job_is_not_a_time():

@@ -1,6 +1,7 @@
 """How well the report's "review first" order follows the true Dice."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
@@ -12,9 +13,10 @@ from scipy import stats
 from brats_bundles.bundles import read_config
 from brats_bundles.cases import Study
 from brats_bundles.cases.volumes import read_volume
+from brats_bundles.inference.cohort import StudiesFailed
 from brats_bundles.transforms import RandCoilBiasd, RandNoised, RandThickSlicesd
 
-_FAULTS = (RandNoised(prob=1, std=2.0), RandThickSlicesd(prob=1, max_mm=16), RandCoilBiasd(prob=1, std=0.4))
+_FAULTS = (RandNoised(prob=1, std=1.0), RandThickSlicesd(prob=1, max_mm=16), RandCoilBiasd(prob=1, std=0.4))
 
 
 def degrade(studies: Sequence[Study], folder: Path) -> Path:
@@ -37,11 +39,13 @@ def degrade(studies: Sequence[Study], folder: Path) -> Path:
 
 
 def expected_and_true(model: str, dataset_dir: Path, output_dir: Path) -> np.ndarray:
-    """For each study, the mean Dice that the network expects, and the one that it scores."""
+    """For each study that is not refused, the mean Dice that the network expects, and the one that it scores."""
     config = read_config(model, "train", "evaluate", dataset_dir=dataset_dir, output_dir=output_dir, trust_names=True)
     evaluator = config.get_parsed_content("validate#evaluator")
-    evaluator.run()
-    return np.array([(o.expected_dice, fmean(s["dice"] for s in o.scores.values())) for o in evaluator.outcomes])
+    with suppress(StudiesFailed):
+        evaluator.run()
+    done = [outcome for outcome in evaluator.outcomes if outcome.ok]
+    return np.array([(o.expected_dice, fmean(s["dice"] for s in o.scores.values())) for o in done])
 
 
 def correlation(pairs: np.ndarray) -> float:

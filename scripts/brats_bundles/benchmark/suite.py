@@ -143,7 +143,10 @@ class _Suite:
         _table("Spearman correlation of the expected with the true mean Dice", "Bundle", *cohorts, "both")
         for model in MODELS:
             pairs = [ranking.expected_and_true(model, folder, self._new()) for folder in cohorts.values()]
-            _row(model, *(ranking.correlation(part) for part in (*pairs, np.concatenate(pairs))))
+            _row(
+                model,
+                *(f"{ranking.correlation(part):.2f} over {len(part)}" for part in (*pairs, np.concatenate(pairs))),
+            )
 
     def _race(self, title: str, folder: Path, peers: list[Callable[..., None]], plain_models: list[str]) -> None:
         _table(title, "Pipeline", "Seconds", "Peak GB", "Speed against zoo", "Speed against plain", "Time over floor")
