@@ -21,9 +21,9 @@ def cleaned(side, value, logit, main=OEDEMA, voxel_ml=0.001):
     ("side", "value", "logit", "expected"),
     [
         (3, OEDEMA, SURE, 0),
-        (10, OEDEMA, UNSURE, 0),
+        (9, OEDEMA, UNSURE, 0),
         (8, OEDEMA, SURE, OEDEMA),
-        (23, OEDEMA, UNSURE, OEDEMA),
+        (11, OEDEMA, UNSURE, OEDEMA),
         (7, ENHANCING, UNSURE, ENHANCING),
         (5, ENHANCING, SURE, NECROSIS),
     ],

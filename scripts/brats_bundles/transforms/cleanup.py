@@ -23,8 +23,8 @@ class Cleanup:
     """
 
     min_lesion_ml: float = 0.1
-    min_confidence: float = 0.85
-    sure_ml: float = 10.0
+    min_confidence: float = 0.7
+    sure_ml: float = 1.0
     min_enhancing_ml: float = 0.2
 
     def __call__(self, classes: np.ndarray, logits: np.ndarray, voxel_ml: float) -> None:
