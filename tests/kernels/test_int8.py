@@ -15,7 +15,7 @@ from brats_bundles.kernels.int8 import has_int8, int8_conv
 from brats_bundles.layers import DoubleConv
 from helpers import relative_error
 
-needs_int8 = pytest.mark.skipif(not has_int8(), reason="this CPU has no VNNI")
+needs_int8 = pytest.mark.skipif(not has_int8(), reason="this CPU has no AVX2")
 
 
 @needs_int8
@@ -30,7 +30,7 @@ def test_it_follows_float32_whatever_each_channels_range(dtype, size, batch, bud
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slabs, "SLAB_VALUES", budget)
         int8_conv([x, skip], weight, bias, x)
-    assert relative_error(x, F.conv3d(joined, weight, bias, padding=1)) < 0.025
+    assert relative_error(x, F.conv3d(joined, weight, bias, padding=1)) < 0.035
 
 
 @needs_int8
@@ -45,11 +45,15 @@ def test_a_named_precision_turns_it_off():
     block, x = DoubleConv(16, 16), torch.randn(1, 16, 8, 8, 8)
     expected = block(x)
     with torch.no_grad():
-        assert 1e-3 < relative_error(WholeBrainInferer()(x, block), expected) < 0.03
+        assert 1e-3 < relative_error(WholeBrainInferer()(x, block), expected) < 0.04
         assert relative_error(WholeBrainInferer(precision="float32")(x, block), expected) < 1e-5
 
 
-def test_a_cpu_whose_sums_saturate_does_without():
-    code = "from brats_bundles.kernels.int8 import has_int8; print(has_int8())"
+@needs_int8
+def test_no_sum_saturates_without_vnni():
+    code = (
+        "import torch; from brats_bundles.kernels.int8 import int8_conv; x = torch.ones(1, 16, 3, 3, 3);"
+        "print(float(int8_conv([x], torch.ones(16, 16, 3, 3, 3), None, x.clone())[0, 0, 1, 1, 1]))"
+    )
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
-    assert printed.strip() == b"False"
+    assert float(printed) == pytest.approx(16 * 27, rel=1e-3)

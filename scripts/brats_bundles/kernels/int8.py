@@ -33,13 +33,17 @@ def int8_allowed() -> bool:
     return _allowed.get()
 
 
-@cache
 def has_int8() -> bool:
-    """Whether oneDNN uses VNNI or AMX. Its other x86 kernels add products in 16 bits, which saturate."""
-    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
-        return False
+    """Whether this is an x86 CPU with AVX2 or more, for which oneDNN has fast int8 kernels."""
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+@cache
+def _largest_weight() -> int:
+    """Without VNNI or AMX, oneDNN adds pairs of products in 16 bits, which only 7-bit weights never overflow."""
     convolve = _PackedConv(torch.full((16, 16, 3, 3, 3), 127), torch.ones(16), torch.zeros(16), torch.float32)
-    return bool((convolve(torch.full((1, 16, 3, 3, 3), 255, dtype=torch.uint8)) == 255 * 127 * 16 * 27).all())
+    sums = convolve(torch.full((1, 16, 3, 3, 3), 255, dtype=torch.uint8))
+    return 127 if (sums == 255 * 127 * 16 * 27).all() else 63
 
 
 def int8_conv(inputs: Sequence[Tensor], weight: Tensor, bias: Tensor | None, out: Tensor) -> Tensor:
@@ -50,7 +54,8 @@ def int8_conv(inputs: Sequence[Tensor], weight: Tensor, bias: Tensor | None, out
         steps = (high - low) / 254
         zeros = (-low / steps).round()
         codes = weight.permute(0, 2, 3, 4, 1) * steps
-        scales = torch.maximum(codes.amax((1, 2, 3, 4)), -codes.amin((1, 2, 3, 4))).clamp(min=1e-30) / 127
+        scales = torch.maximum(codes.amax((1, 2, 3, 4)), -codes.amin((1, 2, 3, 4))).clamp(min=1e-30)
+        scales /= _largest_weight()
         codes = codes.div_(scales.view(-1, 1, 1, 1, 1)).round_()
         offsets = -(codes.sum((1, 2, 3)) @ zeros) * scales  # NaN anywhere in the input reaches the output by this.
         convolve = _PackedConv(
