@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from brats_bundles.brats import classes_from_logits
 from brats_bundles.bundles import read_config
-from brats_bundles.transforms import LabelsToRegionsd, RandPatchd, RandWarpd
+from brats_bundles.transforms import LabelsToRegionsd, RandFadeTumourd, RandPatchd, RandWarpd
 
 
 @given(st.tuples(*[st.integers(3, 30)] * 3), st.integers(0, 1000))
@@ -47,3 +47,15 @@ def test_a_warp_moves_image_and_label_together(seed):
     assert out["label"].unique().tolist() == [0, 3]
     assert not torch.equal(out["label"], label)
     assert torch.equal(out["label"][0] == 3, out["image"][0] > 2.5)
+
+
+def test_fading_dims_only_the_bright_t2_and_flair_near_the_tumour():
+    label = torch.zeros(1, 48, 16, 16, dtype=torch.uint8)
+    label[:, :12] = 2
+    image = torch.full((4, 48, 16, 16), 2.0)
+    image[..., :4] = 0.1
+    faded = RandFadeTumourd(prob=1).set_random_state(0)({"image": image, "label": label})["image"]
+    assert (faded[2:, :13, :, 4:] < 2).all()
+    assert torch.equal(faded[:, 11], faded[:, 12])  # No edge along the label.
+    for spared in (np.s_[:2], np.s_[:, 24:], np.s_[..., :4]):
+        assert torch.equal(faded[spared], image[spared])

@@ -9,7 +9,7 @@ from brats_bundles.transforms.acquisition import (
     RandThickSlicesd,
     WithinBraind,
 )
-from brats_bundles.transforms.augmentation import LabelsToRegionsd, RandPatchd, RandWarpd
+from brats_bundles.transforms.augmentation import LabelsToRegionsd, RandFadeTumourd, RandPatchd, RandWarpd
 from brats_bundles.transforms.cleanup import Cleanup
 from brats_bundles.transforms.loading import LoadBraind
 from brats_bundles.transforms.masks import LogitsToMaskd, SaveMaskd, ScoreMaskd
@@ -25,6 +25,7 @@ __all__ = [
     "RandBrainRimd",
     "RandCoilBiasd",
     "RandDropSequencesd",
+    "RandFadeTumourd",
     "RandMisalignd",
     "RandNoised",
     "RandPatchd",

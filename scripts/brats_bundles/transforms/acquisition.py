@@ -4,6 +4,7 @@
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -107,14 +108,20 @@ class RandBrainRimd(_ImageTransform):
 
 
 class RandDropSequencesd(_ImageTransform):
-    """Zero some sequences, as a study that lacks them has them: mostly one, and never all."""
+    """Zero some sequences, as a study that lacks them has them: mostly one, and never all.
 
-    def __init__(self, *, prob: float) -> None:
+    Args:
+        odds: each sequence's relative chance to go. The FLAIR's is highest, as it is the hardest to do without.
+    """
+
+    def __init__(self, *, prob: float, odds: Sequence[float] = (1, 1, 1, 4)) -> None:
         super().__init__(prob)
+        self.chances = np.divide(odds, sum(odds))
 
     def change(self, image: Tensor) -> Tensor:
         out = image.clone()
-        for index in self.R.permutation(len(image))[: min(self.R.geometric(0.75), len(image) - 1)]:
+        count = min(self.R.geometric(0.8), len(image) - 1)
+        for index in self.R.choice(len(image), count, replace=False, p=self.chances):
             out[index] = 0
         return out
 

@@ -8,8 +8,11 @@ from monai.transforms import Randomizable, RandomizableTransform, Transform, cre
 from monai.utils import convert_to_tensor
 from torch.nn import functional as F
 
-from brats_bundles.brats import CLASS_COUNT, REGION_CHANNELS, region_mask
+from brats_bundles.brats import CLASS_COUNT, REGION_CHANNELS, SEQUENCES, region_mask
 from brats_bundles.transforms.acquisition import smooth_field
+
+_NORMAL_TISSUE = 0.3
+"""The z-score under which a voxel is not bright."""
 
 
 class RandPatchd(Randomizable, Transform):
@@ -68,6 +71,27 @@ class RandWarpd(RandomizableTransform):
         image, brain, shares = warped.split([len(image), 1, len(shares)])
         classes = torch.cat([1 - shares.sum(0, keepdim=True), shares]).max(0, keepdim=True).indices
         return {**data, "image": image * (brain > 0.5), "label": classes.to(label.dtype)}
+
+
+class RandFadeTumourd(RandomizableTransform):
+    """Make the tumour fainter in the T2 and the FLAIR, by taking up to `most` of its brightness above normal tissue.
+
+    The fading reaches past the label and spares normal intensities, so that it draws no edge along the label.
+    """
+
+    def __init__(self, *, prob: float, most: float = 0.6) -> None:
+        super().__init__(prob)
+        self.most = most
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        self.randomize(None)
+        if not self._do_transform:
+            return data
+        image, label = (convert_to_tensor(data[key]) for key in ("image", "label"))
+        blocks = F.max_pool3d((label > 0)[None].float(), 8, ceil_mode=True)
+        near = (2 * F.interpolate(blocks, label.shape[1:], mode="trilinear")[0]).clamp(max=1)
+        shares = image.new_tensor([self.R.uniform(0, self.most) * (name in ("T2", "FLAIR")) for name in SEQUENCES])
+        return {**data, "image": image - shares.view(-1, 1, 1, 1) * near * (image - _NORMAL_TISSUE).relu()}
 
 
 class LabelsToRegionsd(Transform):
