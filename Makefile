@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark weights
+.PHONY: demo test test-label label benchmark weights
 
 demo: .venv/ready
 	$(BIN)/brats-bundles demo demo
@@ -10,7 +10,14 @@ test: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# make label STORE=folder/from/datastore: a MONAI Label server, in an environment of its own.
+label: .venv-label/ready
+	.venv-label/bin/brats-bundles label "$(STORE)" $(OPTIONS)
+
+test-label: .venv-label/ready
+	.venv-label/bin/pytest tests/label
 
 # make benchmark DATA=folder/of/labelled/studies; without DATA, it uses synthetic phantoms.
 benchmark: .venv/ready
@@ -37,4 +44,12 @@ weights-%: $(READY)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# MONAI Label needs torchvision, which must match torch.
+.venv-label/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-label
+	.venv-label/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1
+	.venv-label/bin/pip install --quiet --editable ".[label]" hypothesis pytest
+	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5
 	touch $@

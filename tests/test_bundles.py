@@ -1,13 +1,14 @@
 """What MONAI's tools ask of a bundle."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
-import jsonschema
+import onnxruntime
 import pytest
 import torch
-from monai.bundle import ConfigWorkflow
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from brats_bundles.bundles import MODELS, read_config
 from helpers import ROOT, config, relative_error, run
@@ -31,9 +32,11 @@ def test_ids_and_an_initialize_that_needs_no_data(model, name, kind, phantoms, t
 
 def test_repeats_are_equal(model):
     train, inference = read(model, "train"), read(model, "inference")
+    inference |= inference["displayable_configs"]
     del train["preprocessing"]["transforms"][0]["labelled"]
-    for key in ("network_def", "preprocessing", "normalization", "weights", "bundle_root"):
+    for key in ("network_def", "preprocessing", "normalization", "weights", "bundle_root", "allow_missing"):
         assert train[key] == inference[key]
+    assert train["initialize"][:1] == inference["initialize"]
     assert (train["width"], train["window"]) == (inference["width"], inference["window"])
     assert train["validate"]["inferer"] | {"tta": "@tta"} == inference["inferer"]
     assert (
@@ -58,10 +61,14 @@ def test_files_and_flat_float16_weights(model):
     assert {tensor.dtype for tensor in torch.load(root / "models" / "model.pt").values()} == {torch.float16}
 
 
-def test_metadata_fits_the_zoos_schema(model, shared):
+def test_metadata_fits_the_zoos_schema(model, shared, tmp_path):
+    verify_metadata(config(model, "metadata"), shutil.copy(shared / "meta_schema_20240725.json", tmp_path))
     metadata = read(model, "metadata")
-    jsonschema.validate(metadata, json.loads((shared / "meta_schema_20240725.json").read_text()))
     assert metadata["version"] in metadata["changelog"]
+
+
+def test_verify_net_in_out_at_its_default_size(model):
+    verify_net_in_out("network_def", config(model, "metadata"), config(model, "inference"))
 
 
 def test_torchscript_export(model, tmp_path):
@@ -77,6 +84,24 @@ def test_torchscript_export(model, tmp_path):
     network, x = read_config(model, "inference").get_parsed_content("network").eval(), torch.randn(1, 4, 37, 40, 26)
     with torch.no_grad():
         assert relative_error(torch.jit.load(files["filepath"])(x), network(x)) < 1e-4
+
+
+def test_onnx_export_takes_any_size(model, tmp_path):
+    files = {
+        "args_file": config(model, "onnx"),
+        "config_file": config(model, "inference"),
+        "ckpt_file": ROOT / f"{model}_bundle" / "models" / "model.pt",
+        "filepath": tmp_path / "model.onnx",
+    }
+    done = run(sys.executable, "-m", "monai.bundle", "onnx_export", *(f"--{key}={path}" for key, path in files.items()))
+    assert done.returncode == 0, done.text
+    session = onnxruntime.InferenceSession(files["filepath"])
+    network = read_config(model, "inference").get_parsed_content("network").eval()
+    for shape in ((37, 40, 26), (16, 65, 9)):
+        x = torch.randn(1, 4, *shape)
+        (logits,) = session.run(["pred"], {"image": x.numpy()})
+        with torch.no_grad():
+            assert relative_error(torch.from_numpy(logits), network(x)) < 1e-4
 
 
 def test_the_ensemble_holds_this_bundles_network_and_normalisation(model):

@@ -1,7 +1,7 @@
 """The bundles' inference configs as a Python call."""
 
-from brats_bundles.bundles import MODELS, read_config
-from brats_bundles.errors import RunStopped, suggestion
+from brats_bundles.bundles import inference_config
+from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, as_path
 from brats_bundles.inference.cohort import StudiesFailed
 from brats_bundles.reports.outcome import Outcome
@@ -11,14 +11,9 @@ def run_inference(
     dataset_dir: Pathish, output_dir: Pathish, model: str, weights: Pathish | None, **settings: object
 ) -> list[Outcome]:
     """Run a bundle's `inference.json` with these settings. It ends as the bundle command does, with `RunStopped`."""
-    paths = {"dataset_dir": dataset_dir, "output_dir": output_dir} | ({} if weights is None else {"weights": weights})
-    if model not in (*MODELS, "ensemble"):
-        raise RunStopped(
-            f"model must be {', '.join(MODELS)} or ensemble, not {model}.{suggestion(model, (*MODELS, 'ensemble'))}"
-        )
-    bundle, *overlays = ("measegnet", "ensemble") if model == "ensemble" else (model,)
-    settings |= {key: as_path(path) for key, path in paths.items()}
-    config = read_config(bundle, "inference", *overlays, **settings)
+    config = inference_config(
+        model, weights, dataset_dir=as_path(dataset_dir), output_dir=as_path(output_dir), **settings
+    )
     evaluator = config.get_parsed_content("evaluator")
     evaluator.run()
     return evaluator.outcomes

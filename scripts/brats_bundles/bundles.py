@@ -1,12 +1,14 @@
 """Where the bundles are, and their configs."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
 
-from brats_bundles.errors import RunStopped
+from brats_bundles.errors import RunStopped, suggestion
+from brats_bundles.files import Pathish, as_path
 
 MODELS = ("measegnet", "residual_se")
 
@@ -34,12 +36,24 @@ def read_config(model: str, name: str, *overlays: str | Path, **settings: Any) -
     return config
 
 
+def inference_config(model: str, weights: Pathish | None, **settings: Any) -> ConfigParser:
+    """The `inference.json` of a model or of "ensemble", with `weights` in place of the shipped ones if given."""
+    if model not in (*MODELS, "ensemble"):
+        raise RunStopped(
+            f"model must be {', '.join(MODELS)} or ensemble, not {model}.{suggestion(model, (*MODELS, 'ensemble'))}"
+        )
+    bundle, *overlays = ("measegnet", "ensemble") if model == "ensemble" else (model,)
+    own = {} if weights is None else {"weights": as_path(weights)}
+    return read_config(bundle, "inference", *overlays, **settings, **own)
+
+
 def running_bundle(model: str) -> str:
     """The folder of the bundle whose config is being run, whatever the working directory.
 
-    A config cannot see its own path, but `monai.bundle run` puts the bundle's folder second on `sys.path`.
+    A config cannot see its own path, but its `initialize` and `monai.bundle run` put the folder on `sys.path`.
     """
-    folder = Path(sys.path[1])
-    metadata = folder / "configs" / "metadata.json"
-    is_ours = metadata.is_file() and f'"{model}_bundle"' in metadata.read_text(encoding="utf-8")
-    return str(folder.resolve() if is_ours else installed_bundle(model))
+    for folder in map(Path, sys.path[1:]):
+        metadata = folder / "configs" / "metadata.json"
+        if os.path.isfile(metadata) and f'"{model}_bundle"'.encode() in metadata.read_bytes():  # noqa: PTH113 (never raises)
+            return str(folder.resolve())
+    return str(installed_bundle(model))

@@ -11,6 +11,7 @@ import fire
 from fire.decorators import SetParseFn
 
 from brats_bundles.errors import suggestion
+from brats_bundles.extras import check_extra
 from brats_bundles.options import is_on
 
 
@@ -67,7 +68,8 @@ class Commands:
             "device": device,
             "precision": precision,
         }
-        self._job = _later("api:run_inference", input, output, model, weights, **reading, **running)
+        segment = _later("api:run_inference", input, output, model, weights, **reading, **running)
+        self._job = lambda: (_later("ranks:join")(), segment())
 
     @SetParseFn(str)
     def check(
@@ -122,6 +124,7 @@ class Commands:
             runs: two or more scores.csv files, or their folders.
             output: the folder for the results.
         """
+        check_extra("plots")
         self._job = _later("scoring.compare:compare_files", runs, output)
 
     @SetParseFn(str, "table", "input", "output", "rows", "overlay")
@@ -155,6 +158,7 @@ class Commands:
             release: train with the release recipe, in place of the paper's.
             overlay: a JSON file of more settings for train.json.
         """
+        check_extra("train")
         given = {"folds": folds, "epochs": epochs, "schedule_epochs": epochs, "minutes": minutes}
         given |= {"width": width, "patch_size": patch_size}
         self._job = _later(
@@ -178,6 +182,65 @@ class Commands:
         """
         self._job = _later("demo:run_demo", output, model)
 
+    @SetParseFn(str)
+    def copy(self, output: str = ".", *, model: str = "measegnet") -> None:
+        """Copy a bundle out, with its weights and code, for python -m monai.bundle run.
+
+        Args:
+            output: the folder in which to make <model>_bundle.
+            model: measegnet or residual_se.
+        """
+        self._job = _later("distribution.contents:copy_bundle", model, output)
+
+    @SetParseFn(str)
+    def package(self, output: str, *, url: str | None = None) -> None:
+        """Build each bundle's self-contained zip, and their checksums.
+
+        Args:
+            output: the folder for the zips.
+            url: the address under which you will serve them. It adds the files of a model-zoo submission.
+        """
+        self._job = _later("distribution.release:package_bundles", output, url)
+
+    @SetParseFn(str)
+    def datastore(
+        self,
+        input: str,
+        store: str,
+        *,
+        allow_missing: bool = False,
+        channel_order: str = "auto",
+        trust_names: bool = False,
+        label_convention: str = "auto",
+    ) -> None:
+        """Add studies, with any labels, to a MONAI Label data store.
+
+        Args:
+            input: as for segment.
+            store: the store's folder.
+            allow_missing: as for segment.
+            channel_order: as for segment.
+            trust_names: as for segment.
+            label_convention: that of the studies' labels. The store's are 1/2/3.
+        """
+        reading = _reading(allow_missing, channel_order, trust_names, label_convention)
+        self._job = _later("label.datastore:make_datastore", input, store, **reading)
+
+    @SetParseFn(str)
+    def label(
+        self, store: str, *, app: str = "label-app", host: str = "127.0.0.1", port: str = "8000", reset: bool = False
+    ) -> None:
+        """Start a MONAI Label server with both models.
+
+        Args:
+            store: a data store, from the datastore command.
+            app: the folder for the app, its bundles and their fine-tuned weights.
+            host: the address to listen on. The server has no login.
+            port: the port to listen on.
+            reset: serve the shipped weights again. Fine-tuned ones stay in each bundle's runs folder.
+        """
+        self._job = _later("label.server:start_server", store, app, host=host, port=port, reset=is_on("reset", reset))
+
     @SetParseFn(str, "input", "parts")
     def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
         """Time both bundles and their baselines side by side. On two cores, all parts take about 50 minutes.
@@ -187,6 +250,7 @@ class Commands:
             cases: the size of the timed cohort.
             parts: some of cohort,agreement,cold,no_bfloat16,training,scoring,ranking,memory.
         """
+        check_extra("train")
         self._job = _later("benchmark.suite:run_benchmark", input, cases=cases, parts=parts.split(",") if parts else ())
 
 

@@ -21,9 +21,15 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return "".join(f" Did you mean {match}?" for match in get_close_matches(word.lower(), sorted(known), n=1))
 
 
-def describe(error: BaseException) -> str:
-    """One line on why a study failed, from under the wrappers that MONAI's `Compose` adds."""
+def root_cause(error: BaseException) -> BaseException:
+    """The error under the wrappers that MONAI's `Compose` adds."""
     while not isinstance(error, StudyError) and error.__cause__ is not None:
         error = error.__cause__
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """One line on why a study failed."""
+    error = root_cause(error)
     text = " ".join(str(error).split())
     return text if isinstance(error, StudyError) else f"{type(error).__name__}: {text}"

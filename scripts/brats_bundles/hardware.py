@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from brats_bundles import ranks
 from brats_bundles.errors import RunStopped
 
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -46,7 +47,9 @@ def free_memory(device: torch.device) -> int:
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
     used = psutil.Process().memory_info().rss
-    return max(0, min([psutil.virtual_memory().available, *(limit - used for limit in _cgroup_limits())]))
+    sharers = ranks.count_on_node()
+    limits = (limit // sharers - used for limit in _cgroup_limits())
+    return max(0, min([psutil.virtual_memory().available // sharers, *limits]))
 
 
 def _cgroup_limits(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:

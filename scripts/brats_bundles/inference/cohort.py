@@ -5,14 +5,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from monai.data import Dataset
-from monai.engines import Evaluator
+from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
 from torch import nn
 
+from brats_bundles import ranks
+from brats_bundles.brats import REGIONS
 from brats_bundles.cases.reading import read_ahead
 from brats_bundles.cases.study import Study
 from brats_bundles.errors import RunStopped, StudyError, describe
@@ -20,7 +23,7 @@ from brats_bundles.files import Pathish, make_folder
 from brats_bundles.hardware import choose_device
 from brats_bundles.inference.fingerprint import fingerprint
 from brats_bundles.inference.ledger import Ledger
-from brats_bundles.metrics.scores import missed
+from brats_bundles.metrics.scores import dice_metrics, missed
 from brats_bundles.reports.cohort import write_report
 from brats_bundles.reports.documents import check_ours
 from brats_bundles.reports.outcome import Outcome
@@ -39,12 +42,14 @@ class StudiesFailed(RunStopped):
         self.outcomes = outcomes
 
 
-class CohortEvaluator(Evaluator):
+class CohortEvaluator(SupervisedEvaluator):
     """Segment every study of `dataset`. One that fails is reported, and the others are finished.
 
     Threads read the next studies and postprocess the last ones while the network runs. `run` writes `cases.csv`, the
     report, and `scores.csv` if the postprocessing scores. `outcomes` then holds one entry per study. A study that an
     earlier run finished is skipped, unless its files, its results or any part of this pipeline have changed.
+
+    Several processes take the studies in turns, and the first writes the tables for all.
     """
 
     def __init__(
@@ -59,11 +64,10 @@ class CohortEvaluator(Evaluator):
         val_handlers: Sequence[Any] | None = None,
     ) -> None:
         device = choose_device(device)
-        super().__init__(device, range(len(dataset)), val_handlers=val_handlers, decollate=False)
-        self._pipeline = fingerprint(str(device), network, dataset.transform, inferer, postprocessing)
-        self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        dataset.data = ranks.gather(dataset.data)[0]  # A late rank may already see an early one's output.
+        share = ranks.share(range(len(dataset)))
+        super().__init__(device, share, network.to(device), inferer=inferer, val_handlers=val_handlers, decollate=False)
         self.dataset = dataset
-        self.inferer = inferer
         self.postprocessing = postprocessing
         self.output_dir = output_dir
         self.outcomes: list[Outcome] = []
@@ -76,20 +80,39 @@ class CohortEvaluator(Evaluator):
         folder = make_folder(self.output_dir)
         self.outcomes = []
         check_ours(folder, "cases.csv", REPORT)
-        self._ledger = Ledger(folder, self._pipeline, self.dataset.data)
-        self._reads = read_ahead(self._read, range(len(self.dataset)), self._threads)
+        # Taken now, because a federated client changes the weights between runs.
+        parts = (self.state.device.type, self.network, self.dataset.transform, self.inferer, self.postprocessing)
+        self._ledger = Ledger(folder, fingerprint(*parts), self.dataset.data)
+        self._reads = read_ahead(self._read, self.data_loader, self._threads)
         try:
-            with ThreadPoolExecutor(self._threads) as self._writers, self.mode(self.network):
-                super().run(global_epoch)
-        finally:
-            self._collect(leave=0)
-            self._count_misses()
-            write_cases(folder, self.outcomes)
-            summary = write_report(folder, self.outcomes)
+            self._segment_share(global_epoch)
+        except BaseException:
+            if ranks.count() == 1:
+                self._write_tables(folder)
+            raise
+        self.outcomes = ranks.unshare(self.outcomes)
+        if ranks.is_follower():  # Were it to fail first, torchrun would kill the leader among its tables.
+            return
+        summary = self._write_tables(folder)
         finished = sum(outcome.ok for outcome in self.outcomes)
         logger.info("Segmented %d of %d studies into %s\n%s", finished, len(self.outcomes), folder, summary)
         if not all(outcome.ok for outcome in self.outcomes):
             raise StudiesFailed(self.outcomes)
+
+    def _segment_share(self, global_epoch: int) -> None:
+        try:
+            with ThreadPoolExecutor(self._threads) as self._writers, self.mode(self.network):
+                if self.data_loader:
+                    super().run(global_epoch)
+        finally:
+            self._collect(leave=0)
+
+    def _write_tables(self, folder: Path) -> str:
+        self._count_misses()
+        if scores := [outcome.scores for outcome in self.outcomes if outcome.scores]:
+            self.state.metrics |= dice_metrics([[case[region]["dice"] for region in REGIONS] for case in scores])
+        write_cases(folder, self.outcomes)
+        return write_report(folder, self.outcomes)
 
     def _count_misses(self) -> None:
         """In a run that scores, a failed study stays in the means, unless it has scans and no label."""

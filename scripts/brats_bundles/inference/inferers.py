@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from monai.inferers import Inferer, sliding_window_inference
 from monai.utils import convert_to_tensor
-from torch import Tensor
+from torch import Tensor, nn
 
 from brats_bundles.hardware import choose_dtype, free_memory, keep_freed_memory, release_freed_memory
 from brats_bundles.kernels.chunks import channels_last
@@ -70,6 +70,8 @@ class WholeBrainInferer(MixedPrecisionInferer):
         self.tta = is_on("tta", tta)
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if isinstance(network, nn.Module):  # The weights' layout picks the kernels, and with them the last bits.
+            network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         if self.tta:
             return mean_logits(self._cover(inputs.flip(axes), network).flip(axes) for axes in _FLIPS)
         return self._cover(inputs, network)

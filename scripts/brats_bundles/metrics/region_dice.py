@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 from ignite.metrics import Metric
 
+from brats_bundles import ranks
 from brats_bundles.brats import REGIONS, classes_from_logits, region_mask
 from brats_bundles.metrics.overlap import dice
+from brats_bundles.metrics.scores import dice_metrics
 
 
 class RegionDice(Metric):
     """Dice by region, averaged over cases, from an evaluator's `image`, `pred` (logits) and `label` (classes).
 
     Its value is the mean of the three. Each one also goes into the engine's metrics, as `val_dice_wt` and so on.
+    The cases of all processes count, without those that pad a `PackedDataset`.
     """
 
     required_output_keys = ("image", "pred", "label")
@@ -29,6 +32,7 @@ class RegionDice(Metric):
         return float(np.mean(self.rows))
 
     def completed(self, engine: Any, name: str) -> None:
+        if ranks.count() > 1:
+            self.rows = ranks.unshare(self.rows)[: engine.data_loader.dataset.total]
         super().completed(engine, name)
-        for region, value in zip(REGIONS, np.mean(self.rows, axis=0), strict=True):
-            engine.state.metrics[f"val_dice_{region.lower()}"] = float(value)
+        engine.state.metrics |= dice_metrics(self.rows)

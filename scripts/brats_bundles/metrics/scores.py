@@ -38,6 +38,12 @@ def missed() -> Scores:
     return {region: dict(MISS) for region in REGIONS}
 
 
+def dice_metrics(rows: Sequence[Sequence[float]]) -> dict[str, float]:
+    """An engine's metrics, from each case's Dice in the order of `REGIONS`."""
+    means = zip(REGIONS, np.mean(rows, axis=0).tolist(), strict=True)
+    return {"val_mean_dice": float(np.mean(rows)), **{f"val_dice_{region.lower()}": mean for region, mean in means}}
+
+
 def _cropped(pred: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     either = np.logical_or(pred, truth)
     box = bounding_box(either) if either.any() else (slice(1),) * 3

@@ -14,6 +14,7 @@ import torch
 from monai.data import Dataset
 from tqdm import tqdm
 
+from brats_bundles import ranks
 from brats_bundles.cases.reading import read_ahead
 from brats_bundles.errors import RunStopped, describe
 from brats_bundles.files import Pathish, make_folder
@@ -70,20 +71,28 @@ class StudyCache:
         self._lock = threading.Lock()
 
     def admit(self, studies: Sequence[Any]) -> list[Any]:
-        """Preprocess those studies that are new, and return all that are usable. The others are logged."""
-        if new := [study for study in studies if _key(study) not in self._entries]:
+        """Try those studies that are new, each in one process, and return all that are usable. The rest are logged."""
+        self.load(ranks.share([study for study in studies if _key(study) not in self._signatures]))
+        for signatures in ranks.gather(self._signatures):
+            self._signatures |= signatures
+        return [study for study in studies if _key(study) in self._signatures]
+
+    def load(self, studies: Sequence[Any]) -> None:
+        """Preprocess those studies that this process does not hold yet."""
+        if new := list({_key(study): study for study in studies if _key(study) not in self._entries}.values()):
             reads = read_ahead(self._pack, new, min(8, torch.get_num_threads()))
-            for study, read in zip(tqdm(new, desc="Preprocessing", disable=None, leave=False), reads, strict=True):
+            bar = tqdm(new, desc="Preprocessing", disable=ranks.is_follower() or None, leave=False)
+            for study, read in zip(bar, reads, strict=True):
                 if error := read.exception():
                     logger.error("Leaving out %s: %s", study.get("case", study["image"]), describe(error))
                 else:
-                    self._entries[_key(study)] = self._store(read.result())
+                    packed, self._signatures[_key(study)] = read.result()
+                    self._entries[_key(study)] = self._store(packed)
             on_disk = sum(isinstance(entry, int) for entry in self._entries.values())
             logger.info("Preprocessed studies: %d in memory, %d on disk.", len(self._entries) - on_disk, on_disk)
-        return [study for study in studies if _key(study) in self._entries]
 
     def fetch(self, study: Any) -> dict[str, np.ndarray]:
-        """An admitted study's `image` (4, X, Y, Z) in float16 and `label` (1, X, Y, Z) as classes."""
+        """A loaded study's `image` (4, X, Y, Z) in float16 and `label` (1, X, Y, Z) as classes."""
         entry = self._entries[_key(study)]
         if isinstance(entry, _Packed):
             return entry.unpack()
@@ -97,12 +106,11 @@ class StudyCache:
         """What recognises an admitted study's scan, if the preprocessing gives it."""
         return self._signatures[_key(study)]
 
-    def _pack(self, study: Any) -> _Packed:
+    def _pack(self, study: Any) -> tuple[_Packed, np.ndarray | None]:
         done = self.preprocessing(study)
-        self._signatures[_key(study)] = done.get("signature")
         if done.get("notes"):
             logger.warning("%s: %s", study.get("case", study["image"]), "; ".join(done["notes"]))
-        return _Packed.of(done["image"], done["label"])
+        return _Packed.of(done["image"], done["label"]), done.get("signature")
 
     def _store(self, packed: _Packed) -> _Packed | int:
         size = sum(part.nbytes for part in vars(packed).values())
@@ -123,12 +131,17 @@ def _key(study: Any) -> str:
 
 
 class PackedDataset(Dataset):
-    """The usable studies of `data`, served from `cache`, with `transform` run on every access."""
+    """The usable studies of `data`, served from `cache`, with `transform` run on every access.
+
+    Each process has its share of them, and all shares are equally long. `total` counts the studies without repeats.
+    """
 
     def __init__(self, data: Sequence[Any], cache: StudyCache, transform: Callable[[Any], Any] | None = None) -> None:
-        super().__init__(cache.admit(data), transform)
-        if not self.data:
+        if not (usable := cache.admit(data)):
             raise RunStopped(f"None of these {len(data)} studies is usable.")
+        super().__init__(ranks.share(usable, padded=True), transform)
+        cache.load(self.data)
+        self.total = len(usable)
         self.cache = cache
 
     def _transform(self, index: int) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from ignite.engine import Events
 
+from brats_bundles import ranks
 from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, make_folder, replacing
-from brats_bundles.training.trainer import diverged
+from brats_bundles.training.trainer import TrainerEvents, diverged
 from brats_bundles.weights import all_finite, load_weights, read_torch_file
 
 logger = logging.getLogger(__name__)
@@ -38,9 +39,10 @@ class Checkpoints:
         self.validator = validator
 
     def attach(self, engine: Any) -> None:
-        engine.add_event_handler(Events.STARTED, self._resume)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
-        engine.add_event_handler(Events.COMPLETED, self._report)
+        engine.add_event_handler(TrainerEvents.BUILT, self._resume)
+        if not ranks.is_follower():
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+            engine.add_event_handler(Events.COMPLETED, self._report)
 
     def _save(self, engine: Any) -> None:
         state, scores = engine.state, self.validator.state
@@ -69,6 +71,8 @@ class Checkpoints:
 
     def _resume(self, engine: Any) -> None:
         path = self.folder / CHECKPOINT
+        if len(set(ranks.gather(path.exists()))) > 1:
+            raise RunStopped(f"Only some of the processes see {path}. Put output_dir on a file system that all share.")
         if not path.exists():
             return
         saved = read_torch_file(path)
@@ -82,14 +86,15 @@ class Checkpoints:
                 )
         load_weights(engine.network, path)
         engine.optimizer.load_state_dict(saved["optimizer"])
-        if engine.scaler and saved["scaler"]:
-            engine.scaler.load_state_dict(saved["scaler"])
+        if engine.amp and (scaler := saved["scaler"]):  # MONAI makes its scaler as the run starts.
+            engine.add_event_handler(Events.STARTED, lambda: engine.scaler.load_state_dict(scaler))
         engine.seconds = saved.get("seconds", 0.0)
         engine.state.epoch = saved["epoch"]
         engine.state.iteration = saved["epoch"] * engine.state.epoch_length
         self.validator.state.best_metric = saved["best_score"]
         self.validator.state.best_metric_epoch = saved["best_epoch"]
-        self._save_model(engine)  # The run may have been killed between the two files.
+        if not ranks.is_follower():
+            self._save_model(engine)  # The run may have been killed between the two files.
         logger.info("Resuming %s after epoch %d of %d.", self.folder, saved["epoch"], engine.state.max_epochs)
 
     def _report(self) -> None:

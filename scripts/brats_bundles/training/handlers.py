@@ -11,6 +11,8 @@ from ignite.handlers import ProgressBar
 from monai.handlers import ValidationHandler
 from torch.optim import Optimizer
 
+from brats_bundles import ranks
+
 logger = logging.getLogger(__name__)
 
 
@@ -57,7 +59,8 @@ class Progress:
     """A progress bar on a terminal, and one log line per epoch. Sets the metrics `train_loss` and `learning_rate`."""
 
     def attach(self, engine: Any) -> None:
-        ProgressBar(disable=None).attach(engine, output_transform=lambda output: {"loss": output["loss"].item()})
+        bar = ProgressBar(disable=ranks.is_follower() or None)
+        bar.attach(engine, output_transform=lambda output: {"loss": output["loss"].item()})
         engine.add_event_handler(Events.EPOCH_STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._record)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._report)
@@ -70,7 +73,7 @@ class Progress:
         self.losses.append(engine.state.output["loss"].item())
 
     def _report(self, engine: Any) -> None:
-        state = engine.state
-        state.metrics.update(train_loss=fmean(self.losses), learning_rate=engine.optimizer.param_groups[0]["lr"])
+        state, loss = engine.state, fmean(ranks.gather(fmean(self.losses)))
+        state.metrics.update(train_loss=loss, learning_rate=engine.optimizer.param_groups[0]["lr"])
         seconds = time.perf_counter() - self.started
-        logger.info("Epoch %d/%d: loss %.4f, %.0f s", state.epoch, state.max_epochs, fmean(self.losses), seconds)
+        logger.info("Epoch %d/%d: loss %.4f, %.0f s", state.epoch, state.max_epochs, loss, seconds)

@@ -1,11 +1,13 @@
-"""The optimiser of the short CPU recipe."""
+"""The optimiser of the CPU and release recipes."""
 
-from pytorch_optimizer import Muon
 from torch import nn
+from torch.optim import Optimizer
 
 
-def muon(network: nn.Module, *, lr: float, adamw_lr: float, weight_decay: float = 0.01) -> Muon:
+def muon(network: nn.Module, *, lr: float, adamw_lr: float, weight_decay: float = 0.01) -> Optimizer:
     """Muon for the dense convolutions, and AdamW for the first layer, the heads, depthwise kernels and vectors."""
+    from pytorch_optimizer import Muon  # Of the extra "train", which evaluating does without.
+
     groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
     for parameter in network.parameters():
         groups[parameter.ndim == 5 and min(parameter.shape[:2]) >= 8].append(parameter)

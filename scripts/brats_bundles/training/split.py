@@ -4,6 +4,7 @@ import json
 import logging
 from functools import partial
 
+from brats_bundles import ranks
 from brats_bundles.cases import Study, find_studies, split_studies
 from brats_bundles.cases.repeats import find_repeats
 from brats_bundles.cases.splitting import brats_subject
@@ -28,7 +29,7 @@ def prepare_split(
 ) -> dict[str, list[Study]]:
     """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
-    found = find_studies(dataset_dir, output_dir)
+    found = ranks.gather(find_studies(dataset_dir, output_dir))[0]
     if tests := sum(study.get("part") == "test" for study in found):
         logger.info("Leaving out the dataset's %d test studies.", tests)
     studies = cache.admit([study for study in found if study.get("part") != "test"])
@@ -52,8 +53,9 @@ def prepare_split(
                 "to resume, or choose another output_dir."
             )
         logger.warning("Resuming on the saved split, which may have one subject on both sides.")
-    with replacing(path) as file:
-        file.write(json.dumps(_names(split), indent=2).encode())
+    if not ranks.is_follower():
+        with replacing(path) as file:
+            file.write(json.dumps(_names(split), indent=2).encode())
     return split
 
 
