@@ -5,6 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+from brats_bundles.cases.background import cut_out
+from brats_bundles.cases.nifti import Grid
 from brats_bundles.cases.sample import LEVELS, Sample
 from brats_bundles.errors import StudyError
 
@@ -12,7 +14,8 @@ _COPY_CORRELATION = 0.995
 """A T1 and its T1c reach 0.94."""
 
 _DARK = 0.15
-_LARGEST_BRAIN_ML = 2200
+LARGEST_BRAIN_ML = 2200
+_HEAD_STEP_MM = 3
 _DARK_SHARE = 0.03
 """Of voxels that are dark in all sequences. Bone and air are; hardly any brain tissue is."""
 _GAP_SHARE = 0.26
@@ -25,10 +28,12 @@ _PARTIAL_FIT = 0.7
 """Where sequences are missing, so may be the one that joins two others. The worst real pair fits by 0.77."""
 _OVERLAP = 0.9
 """Of the smaller of two brains. The larger may reach further, since a scan need not cover the whole head."""
+_SAME_OUTLINE = 0.993
+"""In BraTS all four share one outline. A shift of 1 mm leaves 0.99."""
 
 
 def check_content(sample: Sample, names: Sequence[str]) -> None:
-    """Refuse a study that the networks would segment wrongly. `names` are those of the brain's four channels."""
+    """Refuse a study that no preparation can mend. `names` are those of the brain's four channels."""
     names = [names[channel] for channel in sample.channels]
     for name, volume in zip(names, sample.values, strict=True):
         if not volume.any():
@@ -36,13 +41,6 @@ def check_content(sample: Sample, names: Sequence[str]) -> None:
     if pair := find_copies(sample):
         first, second = (names[index] for index in pair)
         raise StudyError(f"its {first} and {second} are the same image; replace one of them with the right scan")
-    if has_skull(sample):
-        raise StudyError("its scans show more than the brain; strip the skull in all of them, and set the rest to zero")
-    if apart := find_misaligned(sample):
-        strays, others = (", ".join(n for i, n in enumerate(names) if (i in apart) == side) for side in (True, False))
-        raise StudyError(
-            f"its {strays} is not aligned with its {others}; check that they are of one session, and co-register them"
-        )
 
 
 def find_copies(sample: Sample) -> tuple[int, int] | None:
@@ -56,14 +54,27 @@ def find_copies(sample: Sample) -> tuple[int, int] | None:
     return None
 
 
+def is_head(values: np.ndarray, grid: Grid) -> bool:
+    """Whether one scan, as it is stored, is too large for a brain and holds bone or air."""
+    steps = np.clip(np.rint(_HEAD_STEP_MM / grid.spacing), 1, values.shape).astype(int)
+    if not (cut := cut_out([values[:: steps[0], :: steps[1], :: steps[2]]])):
+        return False
+    is_large = np.count_nonzero(cut[2]) * steps.prod() * grid.voxel_ml > LARGEST_BRAIN_ML
+    return bool(is_large) and dark_share(Sample.of(cut[0])) > _DARK_SHARE
+
+
 def has_skull(sample: Sample) -> bool:
     """Whether the scans have a dark layer under a bright scalp, or are too large for a brain and hold air."""
-    inside = sample.inside.any(axis=0)
-    is_large = np.count_nonzero(inside) * sample.step**3 / 1000 > _LARGEST_BRAIN_ML
-    if is_large and (sample.values.max(axis=0)[inside] < _DARK).mean() > _DARK_SHARE:
+    is_large = np.count_nonzero(sample.inside.any(axis=0)) * sample.step**3 / 1000 > LARGEST_BRAIN_ML
+    if is_large and dark_share(sample) > _DARK_SHARE:
         return True
     # Sulci are a dark layer too, unless some sequence shows fluid as bright.
     return bool(is_large or sample.is_complete) and sample.shows_anatomy and gap_share(sample) > _GAP_SHARE
+
+
+def dark_share(sample: Sample) -> float:
+    """Of the points inside, the share that is dark in all sequences."""
+    return float((sample.values.max(axis=0)[sample.inside.any(axis=0)] < _DARK).mean())
 
 
 def gap_share(sample: Sample) -> float:
@@ -91,12 +102,20 @@ def find_misaligned(sample: Sample) -> list[int]:
     needed = _ALIGNED_FIT if sample.is_complete else _PARTIAL_FIT
     for anchor in joined:
         for other in list(waiting):
-            a, b = sample.inside[anchor], sample.inside[other]
-            overlap = (a & b).sum() > _OVERLAP * min(a.sum(), b.sum())
+            overlap = _overlap(sample.inside[anchor], sample.inside[other]) > _OVERLAP
             if overlap and (not sample.shows_anatomy or alignment_fit(sample, anchor, other) > needed):
                 waiting.remove(other)
                 joined.append(other)
     return min(waiting, joined, key=len)
+
+
+def outlines_differ(sample: Sample) -> bool:
+    """Whether the brain's outline hints at a movement too small for `find_misaligned`."""
+    return any(_overlap(sample.inside[0], other) < _SAME_OUTLINE for other in sample.inside[1:])
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+    return np.count_nonzero(a & b) / min(np.count_nonzero(a), np.count_nonzero(b))
 
 
 def alignment_fit(sample: Sample, first: int, second: int) -> float:

@@ -22,7 +22,7 @@ def lattice_step(shape: tuple[int, ...]) -> int:
 
 @dataclass(frozen=True)
 class Sample:
-    """The sequences that are not blank, at every `step`th voxel.
+    """The sequences that are not blank, at points `step` mm apart.
 
     `values` is (N, X, Y, Z), scaled so that each sequence's 1st and 99th percentiles are 0 and 1, and 0 where `inside`
     is false. `channels` gives their places in the brain.
@@ -34,8 +34,8 @@ class Sample:
     step: int
 
     @classmethod
-    def of(cls, brain: np.ndarray) -> "Sample":
-        """From (C, X, Y, Z) values at 1 mm that are zero outside the brain."""
+    def of(cls, brain: np.ndarray, voxel_mm: int = 1) -> "Sample":
+        """From (C, X, Y, Z) values that are zero outside the brain."""
         step = lattice_step(brain.shape[1:])
         lattice = brain[:, ::step, ::step, ::step].copy()
         channels = [index for index, volume in enumerate(lattice) if volume.any()]
@@ -45,7 +45,7 @@ class Sample:
             voxels = volume[where]
             low, high = np.percentile(voxels, [1, 99])
             volume[where] = (voxels - low) / (high - low or 1)
-        return cls(channels, values, inside, step)
+        return cls(channels, values, inside, step * voxel_mm)
 
     @property
     def is_complete(self) -> bool:

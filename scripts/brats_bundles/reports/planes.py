@@ -15,6 +15,9 @@ LEGEND = {
 }
 """From Okabe and Ito's palette, which readers with any common colour blindness can tell apart."""
 
+REVIEW_LEGEND = {"the brain mask": (230, 159, 0), "the first row's edges, which should fit every row": (86, 180, 233)}
+"""The lines in the picture of a preparation."""
+
 PANEL = 300
 """The side of one plane's square, in pixels."""
 

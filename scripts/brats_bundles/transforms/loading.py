@@ -1,6 +1,8 @@
 """From a study's files to the arrays that a network sees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from monai.transforms import Transform
 from monai.utils import ensure_tuple
 
 from brats_bundles.brats import SEQUENCES, SUFFIXES, Convention
-from brats_bundles.cases.brain import Placement, read_brain, read_classes, resize
+from brats_bundles.cases.brain import Scans, read_classes, read_scans, resize
 from brats_bundles.cases.checks import check_content
 from brats_bundles.cases.dataset_json import sequence_named
 from brats_bundles.cases.ordering import doubt_names, identify
@@ -16,6 +18,7 @@ from brats_bundles.cases.repeats import signature
 from brats_bundles.cases.sample import Sample
 from brats_bundles.errors import RunStopped, StudyError
 from brats_bundles.options import is_on
+from brats_bundles.preparation.triage import Brain, find_brain
 
 _ADD_OR_ALLOW = "supply the scan, or pass --allow_missing to do without it"
 
@@ -25,6 +28,8 @@ class LoadBraind(Transform):
 
     A lone path is a 4D file. Adds `placement`, which leads back to the study's own grid; `missing`, the names of absent
     sequences; `signature`, which recognises the scan; and `notes` for the user. Settles `convention`.
+
+    Scans that have their skull on or are not aligned are prepared first. That adds `review`, a picture of the result.
 
     Args:
         labelled: require `label`, and read it as classes: `label` (1, X, Y, Z) beside the image, and `truth` on the
@@ -55,15 +60,18 @@ class LoadBraind(Transform):
             raise StudyError(data["problem"])
         if self.labelled and "label" not in data:
             raise StudyError("no label file (its name ends in seg, or it lies in labelsTr)")
-        files = list(map(str, ensure_tuple(data["image"])))
-        channels = list(data.get("channels", SEQUENCES if len(files) > 1 else ())) or self.channel_order
-        image, placement, sample, note = self._read_named(files, channels) if channels else self._read_unnamed(files)
-        missing = [name for index, name in enumerate(SEQUENCES) if index not in sample.channels]
-        out = {**data, "image": image, "placement": placement, "missing": missing, "signature": signature(sample)}
-        notes = (missing and f"without the missing {', '.join(missing)}", note, self._read_label(out))
+        brain = self._read_files(data)
+        missing = [name for index, name in enumerate(SEQUENCES) if index not in brain.sample.channels]
+        out = {**data, "image": brain.image, "placement": brain.placement, "missing": missing}
+        out |= {"signature": signature(brain.sample)} | ({"review": brain.review} if brain.review else {})
+        notes = (missing and f"without the missing {', '.join(missing)}", *brain.notes, self._read_label(out))
         return {**out, "notes": list(filter(None, notes))}
 
-    def _read_named(self, files: list[str], channels: list[str]) -> tuple[np.ndarray, Placement, Sample, str]:
+    def _read_files(self, data: dict[str, Any]) -> Brain:
+        files = list(map(str, ensure_tuple(data["image"])))
+        channels = list(data.get("channels", SEQUENCES if len(files) > 1 else ())) or self.channel_order
+        if not channels:
+            return self._read_unnamed(files, data.get("brain_mask"))
         if len(files) > 1:
             if any(files[len(channels) :]):
                 raise StudyError(f"it has {len(files)} scans, but only {len(channels)} channels are named")
@@ -72,23 +80,26 @@ class LoadBraind(Transform):
         if missing and (not self.allow_missing or len(missing) == len(SEQUENCES)):
             endings = " and ".join(SUFFIXES[name] for name in missing)
             raise StudyError(f"missing {', '.join(missing)} (named like {endings}); {_ADD_OR_ALLOW}")
-        image, placement = read_brain(files, channels)
-        sample = self._checked(image, SEQUENCES)
-        return image, placement, sample, "" if self.trust_names else doubt_names(sample)
+        brain = self._find(read_scans(files, channels), data.get("brain_mask"))
+        return brain.noting("" if self.trust_names else doubt_names(brain.sample))
 
-    def _read_unnamed(self, files: list[str]) -> tuple[np.ndarray, Placement, Sample, str]:
+    def _read_unnamed(self, files: list[str], mask_file: str | None) -> Brain:
         if len(files) > len(SEQUENCES):
             raise StudyError(
                 f"it has {len(files)} scans, and nothing names them; add a dataset.json or --channel_order"
             )
-        numbers = [f"volume {index + 1}" for index in range(len(SEQUENCES))]
-        image, placement = read_brain(files, SEQUENCES[: len(files)] if len(files) > 1 else SEQUENCES)
-        channels = identify(self._checked(image, numbers))
-        if placement.other_grids:  # Only now is it known which grid is the T1c's.
-            image, placement = read_brain(files, channels[: len(files)])
+        scans = read_scans(files, SEQUENCES[: len(files)] if len(files) > 1 else SEQUENCES)
+        brain = self._find(scans, mask_file, [f"volume {index + 1}" for index in range(len(SEQUENCES))])
+        channels = identify(brain.sample)
+        if brain.placement.other_grids:  # Only now is it known which grid is the T1c's.
+            brain = self._find(_renamed(scans, channels), mask_file)
         else:
-            image = image[[channels.index(name if name in channels else "") for name in SEQUENCES]]
-        return image, placement, Sample.of(image), f"volumes identified as {', '.join(c or 'blank' for c in channels)}"
+            image = brain.image[[channels.index(name if name in channels else "") for name in SEQUENCES]]
+            brain = replace(brain, image=image, sample=Sample.of(image))
+        return brain.noting(f"volumes identified as {', '.join(name or 'blank' for name in channels)}")
+
+    def _find(self, scans: Scans, mask_file: str | None, names: Sequence[str] = SEQUENCES) -> Brain:
+        return find_brain(scans, mask_file, names, partial(self._checked, names=names))
 
     def _checked(self, image: np.ndarray, names: Sequence[str]) -> Sample:
         sample = Sample.of(image)
@@ -108,7 +119,7 @@ class LoadBraind(Transform):
             assumed = named if self.labelled else named or Convention.UNTIL_2021
             try:
                 classes, study["convention"] = read_classes(
-                    study["label"], placement.grid, assumed, self.forced, placement.other_grids
+                    study["label"], placement.grid, assumed, self.forced, placement.other_grids, placement.motions
                 )
             except StudyError as error:
                 if self.labelled:
@@ -123,6 +134,11 @@ class LoadBraind(Transform):
             f"its label file has 3 where its layout has {named}" if named else "its layout gives no label convention"
         )
         return f"{cause}: using {study['convention']}, unless --label_convention is set"
+
+
+def _renamed(scans: Scans, channels: Sequence[str]) -> Scans:
+    """`channels` gives the sequence that each of the four places really holds."""
+    return {name: scans[SEQUENCES[channels.index(name)]] for name in SEQUENCES if name in channels}
 
 
 def _parse_order(option: str | Sequence[str]) -> list[str]:
