@@ -29,6 +29,7 @@ _FIELDS = {
     "subject": "(subject|patient|participant)( ?id)?",
     "image": "images?",
     LABEL: "mask|truth|ground truth",
+    "brain_mask": "brain ?mask",
 }
 _MAX_BYTES = 2**26
 
@@ -128,6 +129,8 @@ def _study(entry: _Entry, part: str, place: str, folder: Path, description: Desc
         study["convention"] = convention
     if label := _path(fields.get(LABEL), folder):
         study["label"] = label
+    if brain_mask := _path(fields.get("brain_mask"), folder):
+        study["brain_mask"] = brain_mask
     if "subject" in fields:
         study["subject"] = str(fields["subject"]).strip()
     if part:

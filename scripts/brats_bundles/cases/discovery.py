@@ -12,9 +12,10 @@ from pathlib import Path
 from brats_bundles.brats import LABEL, SEQUENCES
 from brats_bundles.cases.datalists import LIST_EXTENSIONS, read_datalist
 from brats_bundles.cases.dataset_json import Description, describe_dataset, read_json
+from brats_bundles.cases.exports import find_exports, is_dicom
 from brats_bundles.cases.folders import walk
-from brats_bundles.cases.layouts import Contents, leading_parts, sort_folder
-from brats_bundles.cases.names import named_convention, parse_names, stem_of
+from brats_bundles.cases.layouts import Contents, brain_masks_by_case, leading_parts, sort_folder
+from brats_bundles.cases.names import named_convention, parse_names, pseudonym, stem_of
 from brats_bundles.cases.splitting import is_time_point
 from brats_bundles.cases.study import Study, unreadable
 from brats_bundles.errors import RunStopped, StudyError
@@ -70,7 +71,8 @@ class _Search:
     def run(self, output: Path | None) -> _Found:
         folders: dict[Path, Contents] = {}
         empty = []
-        for folder, files in walk(self.root):
+        others: list[str] = []
+        for folder, files in walk(self.root, others):
             parts = folder.parts[len(self.root.parts) :]
             if isinstance(files, OSError):
                 folders[folder] = Contents([unreadable(folder.name, f"cannot list its folder: {files.strerror}")])
@@ -84,6 +86,13 @@ class _Search:
                     for case, path in folders[folder].labels.items():
                         self.labels[case].append(path)
         self._add_stacks(folders)
+        for folder, contents in folders.items():
+            masks = brain_masks_by_case(contents, folder)
+            for study in contents.studies:
+                if study["case"] in masks:
+                    study["brain_mask"] = masks[study["case"]]
+        dicom = list(filter(is_dicom, others))
+        exports = find_exports(dicom, folders) if dicom else []
         found = [
             (f, self._complete(f, study, contents)) for f, contents in folders.items() for study in contents.studies
         ]
@@ -91,15 +100,23 @@ class _Search:
         ignored = [
             Path(path) for contents in folders.values() if not contents.studies for path in contents.others.values()
         ]
-        if not found:
-            expected = "names that end in a sequence, like CASE_t1ce, _t1, _t2 and _flair, or 4D files of all four"
-            seen = f"only others, such as {ignored[0].relative_to(self.root)}" if ignored else "no NIfTI file"
+        example = f", such as {ignored[0].relative_to(self.root)}" if ignored and not dicom else ""
+        if not found and not exports:
+            expected = (
+                "names that end in a sequence, like CASE_t1ce, _t1, _t2 and _flair, 4D files of all four, or DICOM"
+            )
+            seen = "DICOM without MR images" if dicom else f"only others{example}" if ignored else "no NIfTI file"
             raise RunStopped(f"No studies in {self.root}: expected {expected}; found {seen}. A CSV can list any files.")
         if ignored:
-            logger.warning("Passing over %d files whose names give no sequence, such as %s", len(ignored), ignored[0])
+            logger.warning("Passing over %d files whose names give no sequence%s", len(ignored), example)
         cohorts = {folder.parent for folder, _ in found if not _IMAGES.fullmatch(folder.name) and folder.name != "anat"}
         empty = [f for f in empty if f.parent in cohorts and f.resolve() != output and not any(f.glob("[!.]*"))]
-        return found + [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty]
+        found += [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty]
+        for folder, study in found if dicom else ():
+            if not study["image"]:  # Among exports, a stray folder or file may well be named after a patient.
+                study["case"] = pseudonym("folder", str(folder.resolve() / study["case"]))
+                study["folder"] = str(folder)
+        return found + [(self.root, study) for study in exports]
 
     def _description(self, folder: Path) -> Description | StudyError:
         """The nearest `dataset.json`, in or above `folder`."""

@@ -12,8 +12,13 @@ Listing = dict[str, str]
 """One folder's scans: the path for each name without its extension."""
 
 
-def walk(folder: Path, ancestors: frozenset[tuple[int, int]] = frozenset()) -> Iterator[tuple[Path, Listing | OSError]]:
-    """Each folder with its scans, in a stable order and without hidden ones. Links are followed, except in circles."""
+def walk(
+    folder: Path, others: list[str] | None = None, ancestors: frozenset[tuple[int, int]] = frozenset()
+) -> Iterator[tuple[Path, Listing | OSError]]:
+    """Each folder with its scans, in a stable order and without hidden ones. Links are followed, except in circles.
+
+    The paths of all other files are added to `others`.
+    """
     try:
         status = folder.stat()
         if (identity := (status.st_dev, status.st_ino)) in ancestors:
@@ -31,10 +36,12 @@ def walk(folder: Path, ancestors: frozenset[tuple[int, int]] = frozenset()) -> I
         if not os.path.isdir(entry):  # noqa: PTH112 (Path's may raise)
             if stem:
                 files.setdefault(stem, entry.path)
+            elif others is not None and os.path.isfile(entry):  # noqa: PTH113 (Path's may raise)
+                others.append(entry.path)
         elif stem and len(inside := list(Path(entry).glob("[!.]*.nii*"))) == 1:
             files.setdefault(stem, str(inside[0]))  # Unzipping leaves a folder with the file's name around it.
         else:
             folders.append(Path(entry))
     yield folder, files
     for child in folders:
-        yield from walk(child, ancestors | {identity})
+        yield from walk(child, others, ancestors | {identity})

@@ -7,6 +7,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from brats_bundles.cases.nifti import header_for
+
 READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
 
 _LOCK = threading.Lock()
@@ -28,18 +30,13 @@ def read_header(path: str | Path) -> nib.Nifti1Header:
     with _LOCK:
         reader = _reader(path)
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
-    header = nib.Nifti1Header() if max(*size, components) < 2**15 else nib.Nifti2Header()
-    header.set_data_shape((*size, components) if components > 1 else size)
-    if len(size) >= 3:
-        axes = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
-        space = slice(1, 4) if len(size) == 4 and size[0] < size[3] else slice(0, 3)
-        rows = np.flatnonzero(axes[:, space].any(axis=1))[:3]
-        lps = nib.affines.from_matvec(axes[rows, space], np.take(reader.GetOrigin(), rows))
-        affine = np.diag([-1, -1, 1, 1]) @ lps
-        header.set_qform(affine, code=1)
-        header.set_sform(affine, code=1)
-        header.set_xyzt_units("mm")
-    return header
+    shape = (*size, components) if components > 1 else size
+    if len(size) < 3:
+        return header_for(shape, np.eye(4))
+    axes = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
+    space = slice(1, 4) if len(size) == 4 and size[0] < size[3] else slice(0, 3)
+    rows = np.flatnonzero(axes[:, space].any(axis=1))[:3]
+    return header_for(shape, nib.affines.from_matvec(axes[rows, space], np.take(reader.GetOrigin(), rows)))
 
 
 def read_values(path: str | Path) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from brats_bundles.brats import LABEL, SEQUENCES
 from brats_bundles.cases.folders import Listing
-from brats_bundles.cases.names import named_convention, parse_names
+from brats_bundles.cases.names import named_convention, parse_brain_mask, parse_name, parse_names
 from brats_bundles.cases.nifti import is_output
 from brats_bundles.cases.study import Study
 from brats_bundles.cases.volumes import count_volumes, read_header
@@ -24,17 +24,19 @@ _Roles = dict[str, list[tuple[str, str]]]
 
 @dataclass
 class Contents:
-    """What a folder holds. Only the rest of the cohort can tell what the last three are.
+    """What a folder holds. Only the rest of the cohort can tell what all but the first are.
 
     Attributes:
         studies: those whose files are named by sequence, or numbered.
         labels: label files without scans, by case.
+        brain_masks: by what stands before "brainmask" in their names.
         stacks: files that are not one 3D volume, by name, with their number of volumes: 0 if unreadable.
         others: 3D files whose names give no sequence.
     """
 
     studies: list[Study] = field(default_factory=list)
     labels: Listing = field(default_factory=dict)
+    brain_masks: Listing = field(default_factory=dict)
     stacks: dict[str, tuple[str, int]] = field(default_factory=dict)
     others: Listing = field(default_factory=dict)
 
@@ -56,11 +58,13 @@ def sort_folder(folder: Path, files: Listing, *, numbered: bool) -> Contents:
             return 0
         return None if is_output(header) else count_volumes(header)
 
+    masks = {stem: owner for stem in files if (owner := parse_brain_mask(stem)) is not None}
+    contents = Contents(brain_masks={owner: files[stem] for stem, owner in masks.items()})
+    files = {stem: path for stem, path in files.items() if stem not in masks}
     claims = parse_names(files)
     groups: dict[str, _Roles] = defaultdict(lambda: defaultdict(list))
     for stem, claim in claims.items():
         groups[claim.case][claim.role].append((claim.ending, files[stem]))
-    contents = Contents()
     for case, roles in list(groups.items()):
         if set(roles) == {LABEL}:
             contents.labels[case] = groups.pop(case)[LABEL][0][1]
@@ -88,6 +92,18 @@ def sort_folder(folder: Path, files: Listing, *, numbered: bool) -> Contents:
         elif count is not None:
             contents.stacks[stem] = path, count
     return contents
+
+
+def brain_masks_by_case(contents: Contents, folder: Path) -> Listing:
+    """Each mask goes to the study that its name starts with, or to the folder's only one. The T1c's comes first."""
+    cases = {study["case"] for study in contents.studies}
+    found: Listing = {}
+    for name, path in contents.brain_masks.items():
+        only = min(cases) if len(cases) == 1 and (not name or folder.resolve().name in cases) else ""
+        case = max(cases.intersection(leading_parts(name)), key=len, default=only)
+        if case not in found or ((claim := parse_name(name)) and claim.role == SEQUENCES[0]):
+            found[case] = path
+    return found
 
 
 def _join_exports(groups: dict[str, _Roles], labels: Listing) -> None:

@@ -1,5 +1,6 @@
 """What a file's name says: whose scan it is, which sequence, and which edition's labels go with it."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _ENDINGS = {
 }
 _ANY_ENDING = "|".join(f"(?P<{role}>{ending})" for role, ending in _ENDINGS.items())
 _NAME = re.compile(rf"(?:(?P<case>.*?){_GAP})??(?:{_ANY_ENDING})", _FLAGS)
+_BRAIN_MASK = re.compile(rf"(?:(.*?){_GAP})??(?:desc-)?(?:brain{_GAP}?|bet_)mask(?:_on_[a-z0-9]+)?", _FLAGS)
 _FILE = re.compile(rf"([^.].*?)(?:{'|'.join(map(re.escape, EXTENSIONS))})", _FLAGS)
 _BIDS = re.compile(rf"(sub-[^_]+(?:_ses-[^_]+)?)((?:_[a-z]+-[^_]+)*)_(?:{_ANY_ENDING})", _FLAGS)
 _BIDS_CONTRAST = re.compile(r"_ce-(?!(?:no|none|false|pre\w*|native)(?:_|$))|_acq-(?:ce|[^_]*(?:gd|gad|post))", _FLAGS)
@@ -45,6 +47,17 @@ def parse_name(stem: str) -> Claim | None:
     if not match or not match.lastgroup:
         return None
     return Claim(match["case"] or "", match.lastgroup, match[match.lastgroup].lower())
+
+
+def parse_brain_mask(stem: str) -> str | None:
+    """What stands before "brainmask" in a name; None if it is not a brain mask's."""
+    match = _BRAIN_MASK.fullmatch(stem)
+    return (match[1] or "") if match else None
+
+
+def pseudonym(kind: str, identity: str) -> str:
+    """A name that is the same in every run, and does not give `identity` away."""
+    return f"{kind}-{hashlib.sha256(identity.encode(errors='backslashreplace')).hexdigest()[:12]}"
 
 
 def parse_names(stems: Collection[str]) -> dict[str, Claim]:

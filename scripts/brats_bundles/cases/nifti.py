@@ -3,7 +3,7 @@
 import gzip
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ _SLACK = 2**24
 _BEST_RATIO = 1032
 """Deflate packs no tighter."""
 _MAKER = b"brats-bundles"
+_PREPARER = b"prepared by " + _MAKER
+"""Marks what is written in order to be read as a study, unlike a result."""
 _LPS = orientations.axcodes2ornt("LPS")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """NIfTI's unit codes for metres and microns."""
@@ -107,6 +109,17 @@ def read_values(path: str | Path) -> np.ndarray:
         return values
 
 
+def header_for(shape: Sequence[int], lps_affine: np.ndarray) -> nib.Nifti1Header:
+    """The header that NIfTI would give a volume that is placed as DICOM and ITK place it."""
+    header = nib.Nifti1Header() if max(shape) < 2**15 else nib.Nifti2Header()
+    header.set_data_shape(shape)
+    affine = np.diag([-1, -1, 1, 1]) @ lps_affine
+    header.set_qform(affine, code=1)
+    header.set_sform(affine, code=1)
+    header.set_xyzt_units("mm")
+    return header
+
+
 def to_lps(values: np.ndarray, header: nib.Nifti1Header) -> tuple[np.ndarray, Grid]:
     """(X, Y, Z, ...) values in file order, as an LPS array and its grid."""
     affine = header.get_best_affine()
@@ -133,19 +146,28 @@ def check_replaceable(path: Path) -> None:
 
 def write_mask(path: Path, labels: np.ndarray, grid: Grid) -> None:
     """Save labels in file order. Only the header's geometry is copied: its text fields may name the patient."""
+    _write(path, labels.astype(np.uint8, copy=False), grid, _MAKER)
+
+
+def write_prepared(path: Path, values: np.ndarray, grid: Grid) -> None:
+    """Save a prepared scan or its label, in file order and in its own data type."""
+    _write(path, values, grid, _PREPARER)
+
+
+def _write(path: Path, values: np.ndarray, grid: Grid, maker: bytes) -> None:
     check_replaceable(path)
     kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = kind(labels, None, dtype=np.uint8)
+    image = kind(values, None, dtype=values.dtype)
     for field in _GEOMETRY_FIELDS:
         image.header[field] = grid.header[field]
-    image.header["descrip"] = _stamp(labels)
+    image.header["descrip"] = _stamp(values, maker)
     with replacing(path) as file:
         file.write(gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
-def _stamp(labels: np.ndarray) -> bytes:
+def _stamp(values: np.ndarray, maker: bytes) -> bytes:
     """Tells a mask that can be made again from one that someone has corrected."""
-    return b"%s %08x" % (_MAKER, zlib.crc32(labels.tobytes("F")))
+    return b"%s %08x" % (maker, zlib.crc32(values.tobytes("F")))
 
 
 def is_output(header: nib.Nifti1Header) -> bool:
@@ -156,7 +178,8 @@ def is_output(header: nib.Nifti1Header) -> bool:
 def is_untouched_mask(path: Path) -> bool:
     """Whether this program wrote the file, and it still holds what was written."""
     try:
-        header = read_header(path)
-        return is_output(header) and bool(header["descrip"] == _stamp(read_values(path)))
+        stamp = read_header(path)["descrip"].item()
+        maker = stamp.rpartition(b" ")[0]
+        return maker in (_MAKER, _PREPARER) and bool(stamp == _stamp(read_values(path), maker))
     except Exception:  # Damaged files fail in many ways.
         return False

@@ -1,6 +1,6 @@
 """Acting on the identifier: naming volumes that have no names, and doubting those that do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from brats_bundles.brats import SEQUENCES
 from brats_bundles.cases.identifier import pair_features, shipped_identifier
@@ -17,18 +17,26 @@ _PARTIAL_LEAD = 9.0
 
 def identify(sample: Sample) -> list[str]:
     """The sequence in each of the brain's four channels, "" for a blank one. Refuses if that is not clear."""
-    if sample.shows_anatomy:
-        (best, score), (_, next_score), *_ = shipped_identifier().rank(pair_features(sample)).items()
-        if score - next_score > _lead_needed(sample, _SURE_LEAD):
-            names = dict(zip(sample.channels, best, strict=True))
-            return [SEQUENCES[names[channel]] if channel in names else "" for channel in range(len(SEQUENCES))]
+    if channels := settle(sample, SEQUENCES):
+        return channels
     raise StudyError(
         "its volumes have no names, and their voxels leave the order in doubt; give it, as in"
         f" --channel_order {','.join(SEQUENCES)}"
     )
 
 
-def doubt_names(sample: Sample) -> str:
+def settle(sample: Sample, unsure: Collection[str]) -> list[str]:
+    """As `identify`, where only the `unsure` sequences may change places. Empty if that is not clear."""
+    if sample.shows_anatomy:
+        (best, score), (_, next_score), *_ = shipped_identifier().rank(pair_features(sample)).items()
+        names = {SEQUENCES[channel]: SEQUENCES[found] for channel, found in zip(sample.channels, best, strict=True)}
+        moved = {name for pair in names.items() if pair[0] != pair[1] for name in pair}
+        if score - next_score > _lead_needed(sample, _SURE_LEAD) and moved.issubset(unsure):
+            return [names.get(name, "") for name in SEQUENCES]
+    return []
+
+
+def doubt_names(sample: Sample, remedy: str = "correct the names") -> str:
     """Refuse a study whose voxels clearly contradict its names. Returns a note on any lesser doubt."""
     if not sample.shows_anatomy:
         return ""
@@ -36,7 +44,7 @@ def doubt_names(sample: Sample) -> str:
     best = next(iter(scores))
     lead = scores[best] - scores[tuple(sample.channels)]
     if lead > _lead_needed(sample, _CLEAR_LEAD):
-        raise StudyError(f"{_differences(sample.channels, best)}; correct the names, or pass --trust_names")
+        raise StudyError(f"{_differences(sample.channels, best)}; {remedy}, or pass --trust_names")
     return f"check the names: {_differences(sample.channels, best)}" if lead else ""
 
 

@@ -12,20 +12,26 @@ class Study(TypedDict):
         case: a name that is unique in its cohort, and safe as a file's name.
         image: the paths of T1c, T1, T2 and FLAIR, with "" for one that is missing, unless `channels` says otherwise.
         channels: the sequence in each of `image`, or in each volume of its only file. Empty if nothing says.
+        dicom: true if `image` holds all the MR files of a DICOM study. Their paths may name the patient.
+        brain_mask: the user's own, for scans that have their skull on.
         convention: of the labels, where the layout or a `dataset.json` gives it.
-        subject: shared by one person's studies, where a list gives it.
+        subject: shared by one person's studies, where a list or the headers give it.
         part: "validation" or "test", where the dataset sets the study aside.
         problem: why the study cannot be read.
+        folder: where a study without scans was found, if its name no longer says so.
     """
 
     case: str
     image: list[str]
     channels: NotRequired[list[str]]
+    dicom: NotRequired[bool]
     label: NotRequired[str]
+    brain_mask: NotRequired[str]
     convention: NotRequired[str]
     subject: NotRequired[str]
     part: NotRequired[str]
     problem: NotRequired[str]
+    folder: NotRequired[str]
 
 
 def unreadable(case: str, problem: str) -> Study:
@@ -34,5 +40,5 @@ def unreadable(case: str, problem: str) -> Study:
 
 
 def files_of(study: Study) -> list[str]:
-    """The paths of a study's scans and label."""
-    return [str(path) for path in (*ensure_tuple(study["image"]), study.get("label")) if path]
+    """The paths of a study's scans, label and brain mask."""
+    return [str(path) for path in (*ensure_tuple(study["image"]), study.get("label"), study.get("brain_mask")) if path]

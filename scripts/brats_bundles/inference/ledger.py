@@ -47,6 +47,8 @@ def _version(path: str) -> tuple[int, ...] | None:
 
 
 def _source(study: Study) -> str:
+    if study.get("dicom"):  # Its name is a digest of its headers, and holds wherever its files are moved.
+        return _digest(study["case"])
     return _digest([realpath(Path(path).parent) for path in files_of(study)[:1]])
 
 
@@ -69,9 +71,9 @@ class Ledger:
             return Outcome(**record.outcome)
         return None
 
-    def check_room(self, study: Study, loaded: dict[str, Any]) -> None:
-        """Refuse a study whose mask would replace an input, a user's file, or the mask of another study."""
-        mask = mask_path(self.folder, study["case"])
+    def check_room(self, study: Study, loaded: dict[str, Any], path: Path | None = None) -> None:
+        """Refuse a study whose mask, or `path`, would replace an input, a user's file, or another study's."""
+        mask = path or mask_path(self.folder, study["case"])
         if not mask.exists():
             return
         if realpath(mask) in self._inputs:
@@ -95,7 +97,8 @@ class Ledger:
         """Remove a failed study's results. Those that were edited, or made from files elsewhere, stay."""
         record = self._read(study)
         if files_of(study) and (record is None or record.source == _source(study)):
-            self._remove([mask_path(self.folder, study["case"]), *(self._unchanged(record) if record else [])])
+            mask = mask_path(self.folder, study["case"])
+            self._remove([*[mask] * is_untouched_mask(mask), *(self._unchanged(record) if record else [])])
 
     @cached_property
     def _inputs(self) -> set[str]:
@@ -118,7 +121,7 @@ class Ledger:
 
     def _remove(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            if is_untouched_mask(path) and realpath(path) not in self._inputs:
+            if path.resolve().is_relative_to(self.folder) and realpath(path) not in self._inputs:
                 with suppress(OSError):
                     path.unlink()
 

@@ -37,6 +37,8 @@ _SHARE_OF_HEAD = 0.15
 _AGREEMENT = 0.88
 _DARK_SHARE = 0.05
 _COVERAGE, _FULL_COVERAGE = 0.9, 0.97
+_CUT_OFF = 0.65
+"""Of the brain's largest section, in a scan's last slice. An ellipsoid has then lost a tenth."""
 
 _OWN_MASK = "supply a brain mask"
 
@@ -161,6 +163,10 @@ class Preparation:
             if share < _COVERAGE:
                 self._fail(f"{note}: slices are missing, or its registration failed; supply a scan of the whole brain")
             notes += [note] if share < _FULL_COVERAGE else []
+        for axis, side in enumerate(("left or right", "front or back", "top or bottom")):
+            areas = np.count_nonzero(self.brain.values, axis=tuple({0, 1, 2} - {axis}))
+            if max(areas[0], areas[-1]) > _CUT_OFF * areas.max():
+                self._fail(f"its {self.names[self.reference]} cuts off the brain's {side}; supply a scan of all of it")
         return notes
 
     def _aligned(self, image: np.ndarray) -> Sample:

@@ -34,7 +34,7 @@ class Brain:
 class PreparationFailed(StudyError):
     """The registration or the brain mask is wrong, as `review` shows."""
 
-    def __init__(self, message: str, review: Image | None = None) -> None:
+    def __init__(self, message: str, review: Image) -> None:
         super().__init__(message)
         self.review = review
 

@@ -22,6 +22,7 @@ _STARTS = {
     "runs.csv": "run,region,metric,",
     "comparison.csv": "run,against,",
     "comparison.md": "# Paired comparison",
+    "datalist.json": '{\n  "generator": "brats-bundles"',
     "history.csv": "epoch,train_loss,",
 }
 _FORMULA = re.compile(" *[-=+@\t\r\n]")

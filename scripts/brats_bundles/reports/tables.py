@@ -24,7 +24,7 @@ def write_cases(folder: Path, outcomes: Sequence[Outcome]) -> None:
 
 
 def _case_row(outcome: Outcome) -> list[Any]:
-    volumes = [round(outcome.volumes[region], 3) if outcome.ok else "" for region in REGIONS]
+    volumes = [round(outcome.volumes[region], 3) if outcome.volumes else "" for region in REGIONS]
     expected = "" if outcome.expected_dice is None else round(outcome.expected_dice, 4)
     details = (outcome.convention, " ".join(outcome.missing), expected)
     return [outcome.case, outcome.status, outcome.message, *volumes, *details]

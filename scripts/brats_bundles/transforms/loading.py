@@ -1,6 +1,8 @@
 """From a study's files to the arrays that a network sees."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +15,7 @@ from brats_bundles.brats import SEQUENCES, SUFFIXES, Convention
 from brats_bundles.cases.brain import Scans, read_classes, read_scans, resize
 from brats_bundles.cases.checks import check_content
 from brats_bundles.cases.dataset_json import sequence_named
-from brats_bundles.cases.ordering import doubt_names, identify
+from brats_bundles.cases.ordering import doubt_names, identify, settle
 from brats_bundles.cases.repeats import signature
 from brats_bundles.cases.sample import Sample
 from brats_bundles.errors import RunStopped, StudyError
@@ -30,6 +32,7 @@ class LoadBraind(Transform):
     sequences; `signature`, which recognises the scan; and `notes` for the user. Settles `convention`.
 
     Scans that have their skull on or are not aligned are prepared first. That adds `review`, a picture of the result.
+    A DICOM study also gains `stack`, the series that the mask will lie on.
 
     Args:
         labelled: require `label`, and read it as classes: `label` (1, X, Y, Z) beside the image, and `truth` on the
@@ -38,6 +41,7 @@ class LoadBraind(Transform):
         allow_missing: read a sequence that is absent or blank as zeros, and do not refuse the study.
         channel_order: "auto", or the sequences in volumes that nothing names, such as "FLAIR,T1,T1c,T2".
         trust_names: do not test the sequences' names against their voxels.
+        series: "auto", or DICOM series by number, such as "T1c=13,FLAIR=5". "CASE:T1c=13" is for one study.
     """
 
     def __init__(
@@ -48,21 +52,23 @@ class LoadBraind(Transform):
         allow_missing: bool = False,
         channel_order: str | Sequence[str] = "auto",
         trust_names: bool = False,
+        series: str = "auto",
     ) -> None:
         self.labelled = labelled
         self.forced = Convention.from_option(label_convention)
         self.allow_missing = is_on("allow_missing", allow_missing)
         self.channel_order = _parse_order(channel_order)
         self.trust_names = is_on("trust_names", trust_names)
+        self.series = _parse_series(series)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "problem" in data:
             raise StudyError(data["problem"])
         if self.labelled and "label" not in data:
             raise StudyError("no label file (its name ends in seg, or it lies in labelsTr)")
-        brain = self._read_files(data)
+        brain, source = self._read_dicom(data) if data.get("dicom") else (self._read_files(data), {})
         missing = [name for index, name in enumerate(SEQUENCES) if index not in brain.sample.channels]
-        out = {**data, "image": brain.image, "placement": brain.placement, "missing": missing}
+        out = {**data, **source, "image": brain.image, "placement": brain.placement, "missing": missing}
         out |= {"signature": signature(brain.sample)} | ({"review": brain.review} if brain.review else {})
         notes = (missing and f"without the missing {', '.join(missing)}", *brain.notes, self._read_label(out))
         return {**out, "notes": list(filter(None, notes))}
@@ -97,6 +103,28 @@ class LoadBraind(Transform):
             image = brain.image[[channels.index(name if name in channels else "") for name in SEQUENCES]]
             brain = replace(brain, image=image, sample=Sample.of(image))
         return brain.noting(f"volumes identified as {', '.join(name or 'blank' for name in channels)}")
+
+    def _read_dicom(self, data: dict[str, Any]) -> tuple[Brain, dict[str, Any]]:
+        from brats_bundles.dicom.choice import choose
+        from brats_bundles.dicom.pixels import read_stack
+        from brats_bundles.dicom.stacks import read_stacks
+
+        named = self.series.get("", {}) | self.series.get(data.get("case", ""), {})
+        choice = choose(read_stacks(data["image"]), named, allow_missing=self.allow_missing)
+        scans = {name: read_stack(choice.stacks[name]) for name in SEQUENCES if name in choice.stacks}
+        find = partial(self._find, mask_file=data.get("brain_mask"))
+        with _adding(choice):
+            brain = find(scans)
+        if choice.unsure:
+            if not (channels := settle(brain.sample, choice.unsure)):
+                raise choice.doubt()
+            if any(name not in ("", own) for name, own in zip(channels, SEQUENCES, strict=True)):
+                scans, choice.stacks = _renamed(scans, channels), _renamed(choice.stacks, channels)
+                brain = find(scans)
+        with _adding(choice):
+            doubt = "" if self.trust_names else doubt_names(brain.sample, "name them with --series")
+        first = next(name for name, (_, grid) in scans.items() if grid.header is brain.placement.grid.header)
+        return brain.noting(str(choice), doubt), {"stack": choice.stacks[first]}
 
     def _find(self, scans: Scans, mask_file: str | None, names: Sequence[str] = SEQUENCES) -> Brain:
         return find_brain(scans, mask_file, names, partial(self._checked, names=names))
@@ -136,9 +164,30 @@ class LoadBraind(Transform):
         return f"{cause}: using {study['convention']}, unless --label_convention is set"
 
 
-def _renamed(scans: Scans, channels: Sequence[str]) -> Scans:
+@contextmanager
+def _adding(context: object) -> Iterator[None]:
+    """A refusal also says which series it is about."""
+    try:
+        yield
+    except StudyError as error:
+        error.args = (f"{error}; {context}",)
+        raise
+
+
+def _renamed(scans: dict[str, Any], channels: Sequence[str]) -> dict[str, Any]:
     """`channels` gives the sequence that each of the four places really holds."""
     return {name: scans[SEQUENCES[channels.index(name)]] for name in SEQUENCES if name in channels}
+
+
+def _parse_series(option: str) -> dict[str, dict[str, str]]:
+    """For each case, or "" for all, the label of each sequence's series."""
+    named: dict[str, dict[str, str]] = {}
+    for entry in [] if option == "auto" else str(option).split(","):
+        match = re.fullmatch(r"(?:([^:]+):)?(.+)=(\d+(?:\.\d+)?|none)", entry.replace(" ", ""))
+        if not match or not (name := sequence_named(match[2])):
+            raise RunStopped(f"series must be auto, or series numbers such as T1c=13,CASE:FLAIR=5; not {option}.")
+        named.setdefault(match[1] or "", {})[name] = match[3]
+    return named
 
 
 def _parse_order(option: str | Sequence[str]) -> list[str]:

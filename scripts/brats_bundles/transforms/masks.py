@@ -18,6 +18,8 @@ from brats_bundles.metrics.uncertainty import expected_dice, voxel_uncertainty
 from brats_bundles.options import is_on
 from brats_bundles.transforms.cleanup import Cleanup
 
+BRAIN_MASKS = "brain-masks"
+
 
 class LogitsToMaskd(Transform):
     """Turn the tensor `pred` from logits into a (1, X, Y, Z) label map, laid out and numbered as the study's files.
@@ -50,6 +52,9 @@ class LogitsToMaskd(Transform):
 class SaveMaskd(Transform):
     """Write `pred` to `<output_dir>/<case>.nii.gz`, and list the files written in `outputs`.
 
+    A study that had to be prepared also gets `brain-masks/<case>_brainmask.nii.gz`, and a DICOM study
+    `dicom-seg/<case>.dcm`.
+
     Args:
         probabilities: also write `probabilities/<case>_<region>.nii.gz`, in per cent and before any clean-up.
         uncertainty: also write `uncertainty/<case>.nii.gz`, from 0 for certain to 100.
@@ -63,6 +68,14 @@ class SaveMaskd(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         placement = data["placement"]
         outputs = []
+        if "stack" in data:
+            from brats_bundles.dicom.seg import write_seg
+
+            outputs.append(make_folder(self.output_dir / "dicom-seg") / f"{data['case']}.dcm")
+            write_seg(outputs[-1], to_file_order(data["classes"], placement.grid), data["stack"])
+        if "review" in data:
+            outputs.append(mask_path(make_folder(self.output_dir / BRAIN_MASKS), f"{data['case']}_brainmask"))
+            write_mask(outputs[-1], to_file_order(placement.paste(placement.mask), placement.grid), placement.grid)
         for folder, name, shares in self._maps(data["case"], data["logits"]):
             outputs.append(mask_path(make_folder(self.output_dir / folder), name))
             percent = to_file_order(placement.paste(np.rint(100 * shares)), placement.grid)

@@ -6,7 +6,8 @@ import numpy as np
 from monai.transforms import Transform
 
 from brats_bundles.brats import SEQUENCES
-from brats_bundles.files import Pathish, as_path, make_folder, replacing
+from brats_bundles.files import Pathish, as_path
+from brats_bundles.reports.pictures import save_picture, save_review
 from brats_bundles.reports.planes import draw_planes
 
 SHOWN = ("T1c", "FLAIR")
@@ -15,7 +16,8 @@ SHOWN = ("T1c", "FLAIR")
 class SavePictured(Transform):
     """Draw `classes`, and any `truth`, over the T1c and FLAIR in `image`, as `<output_dir>/report-pictures/<case>.jpg`.
 
-    Adds `picture`, that path within `output_dir`, and lists the file in `outputs`.
+    Adds `picture`, that path within `output_dir`, and lists the file in `outputs`. Any `review` becomes
+    `preparation_picture` in the same way.
     """
 
     def __init__(self, output_dir: Pathish) -> None:
@@ -29,7 +31,7 @@ class SavePictured(Transform):
         picture = draw_planes(
             scans or {"Mask": np.zeros((1, 1, 1))}, data["classes"][placement.box], truth, placement.grid.spacing
         )
-        path = make_folder(self.output_dir / "report-pictures") / f"{data['case']}.jpg"
-        with replacing(path) as file:
-            picture.save(file, "JPEG", quality=88, subsampling=0)
-        return {**data, "picture": f"{path.parent.name}/{path.name}", "outputs": [*data.get("outputs", []), path]}
+        saved = {"picture": save_picture(picture, self.output_dir, data["case"])}
+        if "review" in data:
+            saved["preparation_picture"] = save_review(data["review"], self.output_dir, data["case"])
+        return {**data, **saved, "outputs": [*data.get("outputs", []), *(self.output_dir / p for p in saved.values())]}

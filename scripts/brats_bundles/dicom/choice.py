@@ -1,0 +1,141 @@
+"""Choosing the four sequences among a study's stacks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from brats_bundles.brats import SEQUENCES
+from brats_bundles.dicom.stacks import Stack
+from brats_bundles.dicom.weighting import Weighting
+from brats_bundles.errors import StudyError
+
+_Test = Callable[[Stack], object]
+
+_USABLE: Sequence[_Test] = (
+    lambda stack: "DERIVED" not in stack.acquisition.types,
+    lambda stack: np.ptp(stack.levels) > 100,  # The whole brain.
+)
+_BETTER: Sequence[_Test] = (lambda stack: stack.step < 2.5, lambda stack: stack.plane == "axial")
+_LISTED = 20
+
+
+@dataclass
+class Choice:
+    """The stack for each sequence. The headers leave those in `unsure` to the voxels, which may swap them."""
+
+    stacks: dict[str, Stack] = field(default_factory=dict)
+    unsure: set[str] = field(default_factory=set)
+    rivals: list[Stack] = field(default_factory=list)
+
+    def doubt(self) -> StudyError:
+        """For when the voxels leave the choice open too."""
+        roles = [name for name in SEQUENCES if name in self.unsure]
+        return _ambiguous(roles, [*(self.stacks[name] for name in roles), *self.rivals])
+
+    def __str__(self) -> str:
+        chosen = ", ".join(f"{name} is {self.stacks[name]}" for name in SEQUENCES if name in self.stacks)
+        passed = ", ".join(stack.label + (f" (which {stack.fault})" if stack.fault else "") for stack in self.rivals)
+        return chosen + (f"; preferred to series {passed}" if passed else "")
+
+
+def choose(stacks: Sequence[Stack], named: Mapping[str, str], *, allow_missing: bool) -> Choice:
+    """`named` has the user's own choices: for a sequence, a stack's label, or "none"."""
+    choice = Choice({role: _labelled(stacks, label) for role, label in named.items() if label != "none"})
+    free = [stack for stack in stacks if not any(stack is taken for taken in choice.stacks.values())]
+    pools = {kind: [stack for stack in free if stack.weighting == kind] for kind in Weighting}
+    _choose_t1s(choice, pools[Weighting.T1], [role for role in ("T1c", "T1") if role not in named])
+    for kind in (Weighting.T2, Weighting.FLAIR):
+        if kind not in named and pools[kind]:
+            _choose_one(choice, kind.value, pools[kind])
+    missing = [role for role in SEQUENCES if role not in choice.stacks]
+    wanted, unknown = [role for role in missing if role not in named], _narrow(pools[Weighting.UNKNOWN], _USABLE)
+    if wanted and unknown:
+        if len(unknown) != len(wanted):
+            raise _ambiguous(wanted, unknown)
+        choice.stacks |= zip(wanted, unknown, strict=True)
+        choice.unsure.update(wanted)
+        missing = [role for role in missing if role not in wanted]
+    for role, stack in choice.stacks.items():
+        if stack.fault:
+            raise StudyError(f"its {role}, {stack}, {stack.fault}; export it again, or name another with --series")
+    if missing and not (allow_missing and choice.stacks):
+        raise StudyError(
+            f"missing {', '.join(missing)} among {_list(stacks)}; name a series, as in --series {missing[0]}=NUMBER,"
+            " or pass --allow_missing to do without it"
+        )
+    return choice
+
+
+def _choose_t1s(choice: Choice, pool: list[Stack], roles: list[str]) -> None:
+    """Many scanners note the contrast agent in all of a study's series, or in none."""
+    stated = {id(stack): _stated_role(stack) for stack in pool}
+    sides: dict[str, list[Stack]] = {"T1c": [], "T1": []}
+    for stack in pool:
+        sides[stated[id(stack)] or ("T1c" if stack.frames[0].has_agent else "T1")].append(stack)
+    unstated = _narrow([stack for stack in pool if not stated[id(stack)]], _USABLE)
+    if len(roles) == 2 and not all(sides.values()) and len(unstated) > 1 and not any(stated.values()):
+        pair = unstated if len(unstated) == 2 else _narrow(unstated, _BETTER)
+        if len(pair) != 2:
+            raise _ambiguous(roles, unstated)
+        choice.stacks |= {"T1": pair[0], "T1c": pair[1]}
+        choice.unsure.update(roles)
+        choice.rivals += [stack for stack in pool if not any(stack is chosen for chosen in pair)]
+        return
+    for role, other in (("T1c", "T1"), ("T1", "T1c")):
+        # Beside a T1 that is known to be the one, a T1 that says nothing may be the other.
+        if role in roles and not sides[role] and unstated and (other not in roles or other in stated.values()):
+            sides[role], sides[other] = unstated, [stack for stack in sides[other] if stated[id(stack)]]
+            choice.unsure.add(role)
+    if sides["T1c"] and "T1" in roles:  # What follows the injection is enhanced, whatever its header says.
+        order = [id(stack) for stack in pool]
+        injection = order.index(id(sides["T1c"][0]))
+        sides["T1"] = _narrow(sides["T1"], [lambda stack: stated[id(stack)] or order.index(id(stack)) < injection])
+    for role in roles:
+        if sides[role]:
+            _choose_one(choice, role, sides[role])
+
+
+def _stated_role(stack: Stack) -> str:
+    before, after = (word in stack.acquisition.words for word in ("pre-contrast", "post-contrast"))
+    return "" if before == after else "T1c" if after else "T1"
+
+
+def _choose_one(choice: Choice, role: str, pool: list[Stack]) -> None:
+    """Of repeats, the last that is whole: a scan is repeated because the first one failed."""
+    best = _narrow(pool, (*_USABLE, *_BETTER))
+    if len({_protocol(stack) for stack in best}) > 1:
+        raise _ambiguous([role], best)
+    choice.stacks[role] = _narrow(best, [lambda stack: not stack.fault])[-1]
+    choice.rivals += [stack for stack in pool if stack is not choice.stacks[role]]
+
+
+def _protocol(stack: Stack) -> tuple[object, ...]:
+    made = stack.acquisition
+    return made.repetition, made.echo, made.inversion, stack.shape[:2], stack.plane, round(stack.step, 1)
+
+
+def _narrow(pool: list[Stack], tests: Sequence[_Test]) -> list[Stack]:
+    """Each test in turn drops those that fail it, unless all do."""
+    for test in tests:
+        pool = list(filter(test, pool)) or pool
+    return pool
+
+
+def _labelled(stacks: Sequence[Stack], label: str) -> Stack:
+    if not (found := [stack for stack in stacks if stack.label == label]):
+        raise StudyError(f"--series names series {label}, but it has {_list(stacks)}")
+    return max(found, key=lambda stack: len(stack.frames))
+
+
+def _ambiguous(roles: Sequence[str], candidates: Sequence[Stack]) -> StudyError:
+    example = ",".join(f"{role}={stack.label}" for role, stack in zip(roles, candidates, strict=False))
+    return StudyError(
+        f"it is not clear which is its {' and '.join(roles)}: {_list(candidates)}; choose, as in --series {example}"
+    )
+
+
+def _list(stacks: Sequence[Stack]) -> str:
+    """Localisers may be many, and are the first to be left out."""
+    shown = stacks if len(stacks) <= _LISTED else _narrow(list(stacks), [lambda stack: stack.step])
+    return ", ".join(map(str, shown)) or "no series of slices"
