@@ -15,7 +15,7 @@ from torch import nn
 
 from brats_bundles.cases.reading import read_ahead
 from brats_bundles.cases.study import Study
-from brats_bundles.errors import RunStopped, StudyError, describe
+from brats_bundles.errors import RunStopped
 from brats_bundles.files import Pathish, make_folder
 from brats_bundles.hardware import choose_device
 from brats_bundles.inference.fingerprint import fingerprint
@@ -117,7 +117,7 @@ class CohortEvaluator(Evaluator):
                 image = torch.as_tensor(study["image"], device=self.state.device)
                 study["pred"] = self.inferer(image[None], self.network)[0]
         except Exception as error:
-            study = {"problem": describe(error)}
+            study = {"error": error}
         self._collect(leave=self._threads - 1)
         self._unfinished.append(self._writers.submit(self._finish, index, study))
         return {}
@@ -127,15 +127,15 @@ class CohortEvaluator(Evaluator):
         try:
             outcome = study.get("earlier") or self._save(listed, study)
         except Exception as error:
-            outcome = Outcome(listed["case"], False, describe(error))
             self._ledger.withdraw(listed)
+            outcome = Outcome.from_error(listed["case"], error, self._ledger.folder)
         line = f"[{index + 1}/{len(self.dataset)}] {outcome}{'; skipped, as finished' if 'earlier' in study else ''}"
         logger.log(logging.INFO if outcome.ok else logging.ERROR, line)
         return outcome
 
     def _save(self, listed: Study, study: dict[str, Any]) -> Outcome:
-        if "problem" in study:
-            raise StudyError(study["problem"])
+        if "error" in study:
+            raise study["error"]
         done = self.postprocessing(study)
         outcome = Outcome.from_study(listed["case"], done)
         self._ledger.enter(listed, study["job"], done, outcome)

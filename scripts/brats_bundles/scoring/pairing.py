@@ -18,7 +18,7 @@ from brats_bundles.errors import RunStopped, StudyError
 
 logger = logging.getLogger(__name__)
 
-_MAPS = {"probabilities", "uncertainty"}
+_MAPS = {"probabilities", "uncertainty", "brain-masks"}
 _PREFIX = re.compile(r"^(?:pred(?:iction)?|seg|mask)[-_. ]", re.IGNORECASE)
 
 
