@@ -36,6 +36,7 @@ class Commands:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -54,11 +55,12 @@ class Commands:
             allow_missing: segment studies that lack some of the four sequences.
             channel_order: for volumes that nothing names, such as FLAIR,T1,T1c,T2. By default their voxels decide.
             trust_names: segment a study even if its voxels contradict its sequences' names.
+            series: DICOM series by number, such as T1c=13,FLAIR=5, or CASE:T1c=13 for one study.
             label_convention: auto, or the values of necrosis/oedema/enhancing, such as 1/2/4, 1/2/3 or 2/1/3.
             device: auto, cpu, cuda, or a numbered GPU.
             precision: auto, float32, bfloat16 or float16.
         """
-        reading = _reading(allow_missing, channel_order, trust_names, label_convention)
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
         running = {
             "tta": tta,
             "cleanup": cleanup,
@@ -77,7 +79,9 @@ class Commands:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
+        show_sources: bool = False,
     ) -> None:
         """Show the studies that are found and what is wrong with them, without segmenting or writing anything.
 
@@ -86,11 +90,38 @@ class Commands:
             allow_missing: as for segment.
             channel_order: as for segment.
             trust_names: as for segment.
+            series: as for segment.
             label_convention: as for segment.
+            show_sources: first print a file of each study. The paths of DICOM files may name the patient.
         """
-        self._job = _later(
-            "checking:check_studies", input, **_reading(allow_missing, channel_order, trust_names, label_convention)
-        )
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
+        self._job = _later("checking:check_studies", input, show_sources=show_sources, **reading)
+
+    @SetParseFn(str)
+    def prepare(
+        self,
+        input: str,
+        output: str,
+        *,
+        allow_missing: bool = False,
+        channel_order: str = "auto",
+        trust_names: bool = False,
+        series: str = "auto",
+        label_convention: str = "auto",
+    ) -> None:
+        """Write each study, with any label, co-registered, skull-stripped and at 1 mm, for training.
+
+        Args:
+            input: as for segment.
+            output: the folder for the prepared studies and their report.
+            allow_missing: as for segment.
+            channel_order: as for segment.
+            trust_names: as for segment.
+            series: as for segment.
+            label_convention: the values in the input's label files, as for segment. They are written as 1/2/4.
+        """
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
+        self._job = _later("preparing:prepare_studies", input, output, **reading)
 
     @SetParseFn(str)
     def score(
@@ -190,11 +221,14 @@ class Commands:
         self._job = _later("benchmark.suite:run_benchmark", input, cases=cases, parts=parts.split(",") if parts else ())
 
 
-def _reading(allow_missing: bool, channel_order: str, trust_names: bool, label_convention: str) -> dict[str, object]:
+def _reading(
+    allow_missing: bool, channel_order: str, trust_names: bool, series: str, label_convention: str
+) -> dict[str, object]:
     return {
         "allow_missing": allow_missing,
         "channel_order": channel_order,
         "trust_names": trust_names,
+        "series": series,
         "label_convention": label_convention,
     }
 
