@@ -46,7 +46,7 @@ def prepare_studies(dataset_dir: Pathish, output_dir: Pathish, **settings: Any) 
     )
     folder = make_folder(output_dir)
     check_ours(folder, "cases.csv", REPORT, DATALIST)
-    ledger = Ledger(folder, fingerprint(unlabelled, labelled), studies)
+    ledger = Ledger(folder, fingerprint(unlabelled, labelled), studies, ".prepared")
 
     def prepare(study: Study) -> Outcome:
         try:
@@ -111,7 +111,7 @@ def _write_datalist(folder: Path, studies: Sequence[Study], outcomes: Sequence[O
     for study, outcome in zip(studies, outcomes, strict=True):
         if outcome.ok:
             roles = [name for name in SEQUENCES if name not in outcome.missing] + [LABEL] * ("label" in study)
-            entry = {key: study.get(key) for key in ("case", "subject") if key in study}
+            entry = {key: value for key, value in study.items() if key in ("case", "subject")}
             entry |= {role: _name(study["case"], role) for role in roles}
             content.setdefault(study.get("part", "training"), []).append(entry)
     write_text(folder / DATALIST, json.dumps(content, indent=2) + "\n")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from brats_bundles import api
-from brats_bundles.benchmark import baselines, floor, ranking, scoring, steps
+from brats_bundles.benchmark import baselines, floor, movement, ranking, registration, scoring, steps
 from brats_bundles.benchmark.processes import Measurement, measure_call, measure_python
 from brats_bundles.brats import REGIONS, Convention, region_mask
 from brats_bundles.bundles import MODELS, installed_bundle
@@ -22,13 +22,27 @@ from brats_bundles.errors import RunStopped
 from brats_bundles.hardware import choose_device, choose_dtype
 from brats_bundles.metrics import dice
 
-PARTS = ("cohort", "agreement", "cold", "no_bfloat16", "training", "scoring", "ranking", "memory")
+PARTS = (
+    "cohort",
+    "agreement",
+    "cold",
+    "no_bfloat16",
+    "training",
+    "scoring",
+    "ranking",
+    "memory",
+    "preparation",
+    "movement",
+)
 _INTERFACES = ("bundle command", "command line", "Python call")
 _NO_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "CUDA_VISIBLE_DEVICES": ""}
 
 
-def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str]) -> None:
-    """Time `parts`, or all of them, on the studies in `dataset_dir`, or on synthetic phantoms."""
+def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str], raw: str | None = None) -> None:
+    """Time `parts`, or all of them, on the studies in `dataset_dir`, or on synthetic phantoms.
+
+    `raw` holds studies as they were scanned, whose preparation is timed.
+    """
     if unknown := set(parts) - set(PARTS):
         raise RunStopped(f"parts must be among {','.join(PARTS)}, not {','.join(sorted(unknown))}.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -42,7 +56,7 @@ def run_benchmark(dataset_dir: str | None, *, cases: int, parts: Sequence[str]) 
         device = choose_device()
         name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
         print(f"{name}, {torch.get_num_threads()} threads, {choose_dtype(device)}, PyTorch {torch.__version__}")
-        suite = _Suite(studies, cases, Path(scratch))
+        suite = _Suite(studies, cases, Path(scratch), raw)
         for part in parts or PARTS:
             getattr(suite, part)()
 
@@ -65,8 +79,8 @@ def _row(*cells: str | float) -> None:
 
 
 class _Suite:
-    def __init__(self, studies: list[Study], cases: int, scratch: Path) -> None:
-        self.studies, self.cases, self.scratch = studies, cases, scratch
+    def __init__(self, studies: list[Study], cases: int, scratch: Path, raw: str | None) -> None:
+        self.studies, self.cases, self.scratch, self.raw = studies, cases, scratch, raw
         self._numbers = itertools.count()
         self._product = cache(self._time_product)
         self._timed_cohort = self._link(studies[:cases])
@@ -147,6 +161,30 @@ class _Suite:
                 model,
                 *(f"{ranking.correlation(part):.2f} over {len(part)}" for part in (*pairs, np.concatenate(pairs))),
             )
+
+    def preparation(self) -> None:
+        studies = self.studies[: self.cases]
+        columns = ("Mean s", "Speed against ANTsPy", "Mean error, mm", "Largest error, mm")
+        _table(f"Registering one sequence to its T1c, over {len(studies)} studies", "Method", *columns)
+        runs = registration.race(studies, self.scratch)
+        for name, (seconds, errors) in runs.items():
+            speed = runs["ANTsPy"][0].mean() / seconds.mean() if "ANTsPy" in runs else "not installed"
+            _row(name, seconds.mean(), speed, errors.mean(), errors.max())
+        _table("Preparing one study from a cold start, reading included", "Study", "Seconds", "Peak GB")
+        folders = {"moved, without a skull": movement.write_moved(studies[0], self._new(), "moved", 0)[0]}
+        for name, folder in (folders | ({"as scanned": Path(self.raw)} if self.raw else {})).items():
+            run = measure_call(registration.seconds_to_prepare, folder)
+            _row(name, run.value or "", run.peak_bytes / 1e9)
+
+    def movement(self) -> None:
+        columns = ("Failed", "Mean error, mm", "Largest error, mm", "Mean Dice", "Largest loss in one study")
+        _table(f"{movement.MODEL} on {self.cases} studies that are moved", "Movement", *columns)
+        still = None
+        for kind in movement.KINDS:
+            errors, dices = movement.score_moved(self.studies[: self.cases], self._new(), kind)
+            still = dices if still is None else still
+            figures = (f"{value:.3f}" for value in (dices.mean(), (still - dices).max()))
+            _row(kind, str(np.isnan(errors).any(axis=1).sum()), np.nanmean(errors), np.nanmax(errors), *figures)
 
     def _race(self, title: str, folder: Path, peers: list[Callable[..., None]], plain_models: list[str]) -> None:
         _table(title, "Pipeline", "Seconds", "Peak GB", "Speed against zoo", "Speed against plain", "Time over floor")

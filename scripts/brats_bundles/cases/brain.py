@@ -17,7 +17,6 @@ from brats_bundles.cases.resampling import resample_brain, resample_classes
 from brats_bundles.cases.volumes import MAX_VOXELS, read_volume
 from brats_bundles.errors import StudyError
 
-
 Scans = dict[str, tuple[np.ndarray, Grid]]
 """For each sequence that a study has, in the order of `SEQUENCES`: its (X, Y, Z) values in LPS, and their grid."""
 

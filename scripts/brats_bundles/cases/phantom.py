@@ -20,6 +20,8 @@ _INTENSITY = {  # T1c, T1, T2 and FLAIR, relative to white matter.
     _GREY: (0.85, 0.78, 1.35, 1.17),
     _FLUID: (0.42, 0.38, 2.7, 0.45),
 }
+_HEAD = {2.5: _INTENSITY[_FLUID], 9: (0.12, 0.12, 0.12, 0.12), 15: (1.9, 2.0, 2.0, 1.6)}
+"""Fluid, bone and scalp, by their outer distance from the brain in mm."""
 _BRAIN_RADII = np.array([67.0, 84.0, 62.0])
 
 
@@ -61,6 +63,18 @@ def make_phantom(*, seed: int = 0, scale: float = 1.0) -> tuple[np.ndarray, np.n
         scan += 0.03 * random.standard_normal(shape, np.float32)
         scans.append((np.maximum(500 * scan, 1) * (tissue > 0)).astype(np.int16))
     return np.stack(scans), np.where(tissue <= ENHANCING, tissue, 0)
+
+
+def add_head(scans: np.ndarray, voxel_mm: float) -> np.ndarray:
+    """A phantom's scans inside fluid, bone and scalp, with noise for air."""
+    depth = ndimage.distance_transform_edt(scans[0] == 0, sampling=voxel_mm)
+    layers = np.searchsorted(list(_HEAD), depth)
+    random = np.random.default_rng(0)
+    heads = []
+    for scan, levels in zip(scans, np.array([*_HEAD.values(), (0, 0, 0, 0)], np.float32).T, strict=True):
+        around = ndimage.gaussian_filter(levels[layers], 0.8 / voxel_mm) + 0.03 * random.standard_normal(scan.shape)
+        heads.append(np.where(depth > 0, 500 * np.abs(around), scan))
+    return np.stack(heads).astype(np.int16)
 
 
 def write_phantom(folder: Path, *, case: str = "synthetic", seed: int = 0, scale: float = 1.0) -> Study:

@@ -42,7 +42,7 @@ class Choice:
 def choose(stacks: Sequence[Stack], named: Mapping[str, str], *, allow_missing: bool) -> Choice:
     """`named` has the user's own choices: for a sequence, a stack's label, or "none"."""
     choice = Choice({role: _labelled(stacks, label) for role, label in named.items() if label != "none"})
-    free = [stack for stack in stacks if not any(stack is taken for taken in choice.stacks.values())]
+    free = [stack for stack in stacks if stack not in choice.stacks.values()]
     pools = {kind: [stack for stack in free if stack.weighting == kind] for kind in Weighting}
     _choose_t1s(choice, pools[Weighting.T1], [role for role in ("T1c", "T1") if role not in named])
     for kind in (Weighting.T2, Weighting.FLAIR):
@@ -69,28 +69,31 @@ def choose(stacks: Sequence[Stack], named: Mapping[str, str], *, allow_missing: 
 
 def _choose_t1s(choice: Choice, pool: list[Stack], roles: list[str]) -> None:
     """Many scanners note the contrast agent in all of a study's series, or in none."""
-    stated = {id(stack): _stated_role(stack) for stack in pool}
+    stated = {stack: _stated_role(stack) for stack in pool}
     sides: dict[str, list[Stack]] = {"T1c": [], "T1": []}
     for stack in pool:
-        sides[stated[id(stack)] or ("T1c" if stack.frames[0].has_agent else "T1")].append(stack)
-    unstated = _narrow([stack for stack in pool if not stated[id(stack)]], _USABLE)
+        sides[stated[stack] or ("T1c" if stack.frames[0].has_agent else "T1")].append(stack)
+    unstated = _narrow([stack for stack in pool if not stated[stack]], _USABLE)
     if len(roles) == 2 and not all(sides.values()) and len(unstated) > 1 and not any(stated.values()):
         pair = unstated if len(unstated) == 2 else _narrow(unstated, _BETTER)
         if len(pair) != 2:
             raise _ambiguous(roles, unstated)
         choice.stacks |= {"T1": pair[0], "T1c": pair[1]}
         choice.unsure.update(roles)
-        choice.rivals += [stack for stack in pool if not any(stack is chosen for chosen in pair)]
+        choice.rivals += [stack for stack in pool if stack not in pair]
         return
     for role, other in (("T1c", "T1"), ("T1", "T1c")):
         # Beside a T1 that is known to be the one, a T1 that says nothing may be the other.
         if role in roles and not sides[role] and unstated and (other not in roles or other in stated.values()):
-            sides[role], sides[other] = unstated, [stack for stack in sides[other] if stated[id(stack)]]
+            sides[role], sides[other] = unstated, [stack for stack in sides[other] if stated[stack]]
             choice.unsure.add(role)
-    if sides["T1c"] and "T1" in roles:  # What follows the injection is enhanced, whatever its header says.
-        order = [id(stack) for stack in pool]
-        injection = order.index(id(sides["T1c"][0]))
-        sides["T1"] = _narrow(sides["T1"], [lambda stack: stated[id(stack)] or order.index(id(stack)) < injection])
+    if sides["T1c"] and sides["T1"] and "T1" in roles:  # What follows the injection is enhanced, whatever it says.
+        earlier = pool[: pool.index(sides["T1c"][0])]
+        if plain := [stack for stack in sides["T1"] if stated[stack] or stack in earlier]:
+            choice.rivals += [stack for stack in sides["T1"] if stack not in plain]
+            sides["T1"] = plain
+        else:
+            choice.unsure.update(roles)
     for role in roles:
         if sides[role]:
             _choose_one(choice, role, sides[role])

@@ -14,7 +14,7 @@ from brats_bundles.cases.study import Study
 logger = logging.getLogger(__name__)
 
 _KEYWORDS = ("Modality", "PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
-_TAGS = [Tag(keyword) for keyword in _KEYWORDS]
+_TAGS: list[int] = [Tag(keyword) for keyword in _KEYWORDS]
 _LAST = int(max(_TAGS))
 
 

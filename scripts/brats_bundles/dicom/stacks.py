@@ -18,7 +18,7 @@ _OFF_GRID = 0.15
 """Of the step between slices. Positions are often rounded to 0.1 mm."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Stack:
     """`frames` are in order along their normal. `label` is the series number, with a suffix where stacks share one.
 
@@ -140,7 +140,7 @@ def read_stacks(paths: Iterable[str]) -> list[Stack]:
 
 def _split(series: _Series, counts_from_one: bool) -> list[Stack]:
     frames = _without_second_export(series.frames)
-    groups: dict[object, list[list[Frame]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[list[Frame]]] = defaultdict(list)
     for frame in frames:
         made = frame.acquisition
         alike = groups[made.echo, made.b_value, tuple(sorted(made.types)), frame.size]
@@ -157,8 +157,8 @@ def _split(series: _Series, counts_from_one: bool) -> list[Stack]:
         fault = f"has missing slices: its images start at number {series.first_instance}"
     return [
         Stack(str(series.number), sorted(group, key=lambda frame: frame.position @ _normal(group[0])), fault)
-        for _, alike in sorted(groups.items(), key=lambda item: item[0])
-        for group in alike
+        for key in sorted(groups)
+        for group in groups[key]
     ]
 
 

@@ -1,4 +1,4 @@
-"""What kind of image an acquisition gives. Timings decide where the header has them, since descriptions are free text."""
+"""What kind of image an acquisition gives. Timings decide where the header has them: descriptions are free text."""
 
 from enum import StrEnum
 

@@ -21,13 +21,13 @@ OTHER_PURPOSES = {
 }
 """Series that are none of the four sequences, whatever their timings."""
 
+_BEFORE = _whole("pre|non?|wo|w o|without|ohne|sans|sin") + "|t1w?pre"
 _TERMS = {
     "T1": r"t1(?!\d)|mp ?rage|spgr|bravo",
     "T2": r"t2(?!\d)",
     "FLAIR": r"flair|da(?:rk)? ?fl",
     "PD": _whole("pdw?"),
-    "pre-contrast": rf"(?:{_whole('pre|non?|wo|w o|without|ohne|sans|sin')}|t1w?pre)(?: ?(?:gado?|gd|contrast[e]?|km|c)\b)?"
-    rf"|pre(?:gad|gd|con)[a-z]*|nativ|{_whole('unenhanced')}",
+    "pre-contrast": rf"(?:{_BEFORE})(?: ?(?:gado?|gd|contraste?|km|c)\b)?|pre(?:gad|gd|con)[a-z]*|nativ|unenhanced",
     "post-contrast": rf"\+ ?[cgk]|(?<![a-z])c ?\+|post(?!er| ?op| ?fossa)|contrast|t1w?(?:c|ce|gd)(?![a-z])"
     rf"|gado|{_whole('gad|gd|ce|km|mdc|dotarem')}",
     **OTHER_PURPOSES,

@@ -53,10 +53,11 @@ def _source(study: Study) -> str:
 
 
 class Ledger:
-    """One small file a study, in `.finished`. `pipeline` is the run's `fingerprint`."""
+    """One small file a study, in the subfolder `records`. `pipeline` is the run's `fingerprint`."""
 
-    def __init__(self, folder: Path, pipeline: str, studies: Sequence[Study]) -> None:
+    def __init__(self, folder: Path, pipeline: str, studies: Sequence[Study], records: str = ".finished") -> None:
         self.folder = folder.resolve()
+        self.records = self.folder / records
         self.pipeline = pipeline
         self.studies = studies
 
@@ -109,7 +110,7 @@ class Ledger:
         return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
 
     def _path(self, study: Study) -> Path:
-        return self.folder / ".finished" / f"{study['case']}.json"
+        return self.records / f"{study['case']}.json"
 
     def _read(self, study: Study) -> _Record | None:
         with suppress(OSError, ValueError, TypeError):
@@ -121,7 +122,9 @@ class Ledger:
 
     def _remove(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            if path.resolve().is_relative_to(self.folder) and realpath(path) not in self._inputs:
+            if (path.resolve().is_relative_to(self.folder) or is_untouched_mask(path)) and realpath(
+                path
+            ) not in self._inputs:
                 with suppress(OSError):
                     path.unlink()
 

@@ -11,6 +11,7 @@ import torch
 from scipy import ndimage
 
 from brats_bundles.extras import require
+from brats_bundles.metrics.overlap import dice
 from brats_bundles.preparation.volume import Volume
 
 _ORDER = ("T1c", "T1", "FLAIR", "T2")
@@ -67,4 +68,4 @@ def _dice(first: Volume, second: Volume) -> float:
     place = grid.affine, grid.values.shape
     reached = Volume(np.ones_like(second.values), second.affine).on(*place) > 0.5
     a, b = (grid.values > 0.5) & reached, second.on(*place) > 0.5
-    return 2 * np.count_nonzero(a & b) / max(1, np.count_nonzero(a) + np.count_nonzero(b))
+    return dice(a, b) if a.any() else 0

@@ -22,13 +22,17 @@ _MARGIN_MM = 6
 
 
 class Target:
-    """A scan as registration sees it: in coarse voxels, with its brightest ones dimmed."""
+    """A scan as registration sees it: in coarse voxels, with its brightest ones dimmed.
+
+    `extent` is where it is not zero, and `tissue` where it is not dark.
+    """
 
     def __init__(self, scan: Volume) -> None:
         small = scan.shrunk(_FINE_MM)
         low, high = np.percentile(small.values[small.values != 0], [0.5, 99.5])
         levels = (small.values.clip(None, high) - min(low, 0)).clip(0) * (small.values != 0)
         self.fine = Volume(levels, small.affine)
+        self.extent = Volume(levels != 0, small.affine)
         rough = self.fine.shrunk(_ROUGH_MM)
         self.rough = Volume(ndimage.gaussian_filter(rough.values, 0.6), rough.affine)
         self.tissue = Volume(rough.values > 0.15 * rough.values.max(), rough.affine)

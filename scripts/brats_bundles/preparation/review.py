@@ -1,4 +1,4 @@
-"""A picture of a preparation: each sequence as it was registered, under the brain's outline and the first one's edges."""
+"""A picture of a preparation: each registered sequence, under the brain's outline and the first one's edges."""
 
 from collections.abc import Mapping
 

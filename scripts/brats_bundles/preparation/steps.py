@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-
 import numpy as np
 import torch
 from PIL.Image import Image
@@ -77,8 +76,7 @@ class Preparation:
 
     def register_brains(self) -> bool:
         """Align scans that have no skull. Returns whether any of them moves."""
-        fine = self.targets[self.reference].fine
-        self._refine(Volume(fine.values != 0, fine.affine))
+        self._refine(self.targets[self.reference].extent)
         still = [name for name, motion in self.motions.items() if displacement(motion, self.brain) < _STILL_MM]
         self.motions |= dict.fromkeys(still, np.eye(4))
         return len(still) < len(self.motions)
