@@ -2,3 +2,5 @@
 
 The Python call is `brats_bundles.api.segment`, and the networks are in `brats_bundles.networks`.
 """
+
+__version__ = "0.2.0"

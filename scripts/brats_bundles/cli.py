@@ -209,16 +209,21 @@ class Commands:
         """
         self._job = _later("demo:run_demo", output, model)
 
-    @SetParseFn(str, "input", "parts")
-    def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
+    @SetParseFn(str, "input", "parts", "raw")
+    def benchmark(
+        self, input: str | None = None, *, cases: int = 10, parts: str | None = None, raw: str | None = None
+    ) -> None:
         """Time both bundles and their baselines side by side. On two cores, all parts take about 50 minutes.
 
         Args:
             input: a folder of labelled studies. Without one, synthetic phantoms are used.
             cases: the size of the timed cohort.
-            parts: some of cohort,agreement,cold,no_bfloat16,training,scoring,ranking,memory.
+            parts: some of cohort,agreement,cold,no_bfloat16,training,scoring,ranking,memory,preparation,movement.
+            raw: a study as it was scanned, whose preparation is timed.
         """
-        self._job = _later("benchmark.suite:run_benchmark", input, cases=cases, parts=parts.split(",") if parts else ())
+        self._job = _later(
+            "benchmark.suite:run_benchmark", input, cases=cases, raw=raw, parts=parts.split(",") if parts else ()
+        )
 
 
 def _reading(
