@@ -50,7 +50,7 @@ def seconds_to_prepare(folder: str) -> float:
 
 def _ours(fixed: Volume, moving: Volume) -> np.ndarray:
     reference, scan = Target(fixed), Target(moving)
-    return align_finely(reference, scan, reference.extent, align_roughly(reference, scan))
+    return align_finely(reference, scan, reference.extent, align_roughly(reference, scan).motion).motion
 
 
 def _ants(ants: Any, scratch: Path, *pair: Volume) -> np.ndarray:

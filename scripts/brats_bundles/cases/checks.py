@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy import ndimage
 
 from brats_bundles.cases.background import cut_out
 from brats_bundles.cases.nifti import Grid
@@ -26,6 +27,9 @@ _ALIGNED_FIT = 0.94
 """Real studies, some of them 3 mm out, fit by 1.1 or more; a shift of 5 mm or a turn of 10° leaves 0.9 or less."""
 _PARTIAL_FIT = 0.7
 """Where sequences are missing, so may be the one that joins two others. The worst real pair fits by 0.77."""
+_SURE_FIT = 1.3
+_SHARED_EDGES, _PARTIAL_EDGES = 0.065, 0.04
+"""Real studies reach 0.068, and their worst pair 0.046. Another person's scan, registered, stays under 0.063."""
 _OVERLAP = 0.9
 """Of the smaller of two brains. The larger may reach further, since a scan need not cover the whole head."""
 _SAME_OUTLINE = 0.993
@@ -96,17 +100,35 @@ def _share_that_dips(rays: np.ndarray) -> float:
     return (beneath < 0.5).any(axis=0).sum() / max(1, rays.shape[1])
 
 
-def find_misaligned(sample: Sample) -> list[int]:
-    """The volumes that no chain of aligned pairs joins to the rest: the smaller side. Empty if all are aligned."""
+def find_misaligned(sample: Sample, *, is_registered: bool = False) -> list[int]:
+    """The volumes that no chain of aligned pairs joins to the rest: the smaller side. Empty if all are aligned.
+
+    Registration finds the best fit even for another person's scan, so after it a middling fit is not enough.
+    """
+    least_fit, least_edges = (_ALIGNED_FIT, _SHARED_EDGES) if sample.is_complete else (_PARTIAL_FIT, _PARTIAL_EDGES)
+
+    def fits(first: int, second: int) -> bool:
+        fit = alignment_fit(sample, first, second)
+        is_in_doubt = is_registered and fit < _SURE_FIT
+        return fit > least_fit and (not is_in_doubt or shared_edges(sample, first, second) > least_edges)
+
     joined, waiting = [0], list(range(1, len(sample.values)))
-    needed = _ALIGNED_FIT if sample.is_complete else _PARTIAL_FIT
     for anchor in joined:
         for other in list(waiting):
             overlap = _overlap(sample.inside[anchor], sample.inside[other]) > _OVERLAP
-            if overlap and (not sample.shows_anatomy or alignment_fit(sample, anchor, other) > needed):
+            if overlap and (not sample.shows_anatomy or fits(anchor, other)):
                 waiting.remove(other)
                 joined.append(other)
     return min(waiting, joined, key=len)
+
+
+def shared_edges(sample: Sample, first: int, second: int) -> float:
+    """The mean squared cosine between two volumes' gradients, less what unrelated points would give."""
+    core = ndimage.binary_erosion(sample.core, iterations=2)
+    slopes = (np.array(np.gradient(sample.values[index].clip(0, 1)))[:, core] for index in (first, second))
+    a, b = (slope / np.maximum(np.linalg.norm(slope, axis=0), 1e-9) for slope in slopes)
+    here, elsewhere = (np.square((a * np.roll(b, shift, 1)).sum(axis=0)).sum() for shift in (0, a.shape[1] // 3))
+    return float(here - elsewhere) / max(1, a.shape[1])
 
 
 def outlines_differ(sample: Sample) -> bool:

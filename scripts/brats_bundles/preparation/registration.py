@@ -4,6 +4,7 @@ A *motion* is a 4×4 matrix in mm. It takes a scan from where its header puts it
 """
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -15,6 +16,7 @@ from brats_bundles.preparation.volume import Volume
 _ROUGH_MM, _FINE_MM = 6, 2
 _ROUGH_POINTS, _FINE_POINTS = 4000, 20_000
 _SAME_START_MM = 8
+_MIRROR_LEAD = 1.05
 _LEVER_MM = 50
 """How far a radian of rotation moves the brain's voxels."""
 _MARGIN_MM = 6
@@ -38,21 +40,38 @@ class Target:
         self.tissue = Volume(rough.values > 0.15 * rough.values.max(), rough.affine)
 
 
-def align_roughly(reference: Target, scan: Target) -> np.ndarray:
-    """The motion to within a few mm. It starts from the headers and from the centres of mass, and keeps the better."""
+class Fit(NamedTuple):
+    """A motion, and the information that the two scans then share, summed over the points that both cover."""
+
+    motion: np.ndarray
+    information: float
+
+
+def align_roughly(reference: Target, scan: Target) -> Fit:
+    """To within a few mm. It starts from the headers and from the centres of mass, and keeps the better."""
     shift = reference.tissue.centre - scan.tissue.centre
     starts = [nib.affines.from_matvec(np.eye(3), shift)]
     if np.linalg.norm(shift) > _SAME_START_MM:
         starts.append(np.eye(4))
-    region = _around(reference.tissue, reference.rough, 2 * _ROUGH_MM)
-    results = [_optimise(reference.rough, scan.rough, region, start, _ROUGH_POINTS, (4, 0.1)) for start in starts]
-    return max(results, key=lambda result: result[0])[1]
+    return max((_rough_fit(reference, scan, start) for start in starts), key=lambda fit: fit.information)
 
 
-def align_finely(reference: Target, scan: Target, brain: Volume, start: np.ndarray) -> np.ndarray:
-    """The motion that best aligns `brain`, a mask in the reference's space, from a rough one."""
+def align_finely(reference: Target, scan: Target, brain: Volume, start: np.ndarray) -> Fit:
+    """What best aligns `brain`, a mask in the reference's space, from a rough motion."""
     region = _around(brain, reference.fine, _MARGIN_MM)
-    return _optimise(reference.fine, scan.fine, region, start, _FINE_POINTS, (1, 0.02))[1]
+    return _optimise(reference.fine, scan.fine, region, start, _FINE_POINTS, (1, 0.02))
+
+
+def is_mirrored(reference: Target, scan: Target, brain: Volume, fit: Fit) -> bool:
+    """Whether the scan fits clearly better with left and right swapped. A head is symmetric enough to fit either way."""
+    mirror = nib.affines.from_matvec(np.diag([-1, 1, 1]), [2 * brain.centre[0], 0, 0])
+    start = _rough_fit(reference, scan, mirror @ fit.motion).motion
+    return align_finely(reference, scan, brain, start).information > _MIRROR_LEAD * fit.information
+
+
+def _rough_fit(reference: Target, scan: Target, start: np.ndarray) -> Fit:
+    region = _around(reference.tissue, reference.rough, 2 * _ROUGH_MM)
+    return _optimise(reference.rough, scan.rough, region, start, _ROUGH_POINTS, (4, 0.1))
 
 
 def displacement(motion: np.ndarray, brain: Volume) -> float:
@@ -68,8 +87,8 @@ def _around(mask: Volume, grid: Volume, margin_mm: float) -> Volume:
 
 def _optimise(
     fixed: Volume, moving: Volume, region: Volume, start: np.ndarray, points: int, steps_mm: tuple[float, float]
-) -> tuple[float, np.ndarray]:
-    """The information that the two share in `region`, summed over the points that both cover; and the motion."""
+) -> Fit:
+    """`steps_mm` are the first and the smallest."""
     transform = sitk.Euler3DTransform(region.centre.tolist())
     method = sitk.ImageRegistrationMethod()
     method.SetNumberOfWorkUnits(1)  # The sums, and so the mask, would otherwise depend on the number of cores.
@@ -87,5 +106,5 @@ def _optimise(
         method.Execute(fixed.to_itk(), moving.moved(start).to_itk())
         turn, centre = np.reshape(transform.GetMatrix(), (3, 3)), np.array(transform.GetCenter())
         back = nib.affines.from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)
-        return -method.GetMetricValue() * method.GetMetricNumberOfValidPoints(), np.linalg.inv(back) @ start
-    return 0, start
+        return Fit(np.linalg.inv(back) @ start, -method.GetMetricValue() * method.GetMetricNumberOfValidPoints())
+    return Fit(start, 0)

@@ -18,7 +18,7 @@ from brats_bundles.cases.sample import Sample, lattice_step
 from brats_bundles.cases.volumes import read_volume
 from brats_bundles.errors import StudyError
 from brats_bundles.preparation.extraction import extract_brains, solid
-from brats_bundles.preparation.registration import Target, align_finely, align_roughly, displacement
+from brats_bundles.preparation.registration import Fit, Target, align_finely, align_roughly, displacement, is_mirrored
 from brats_bundles.preparation.review import draw_review
 from brats_bundles.preparation.triage import Brain, Check, PreparationFailed
 from brats_bundles.preparation.volume import Volume
@@ -63,7 +63,7 @@ class Preparation:
             self.scans[name], self.volumes[name] = (values, grid), volume.shrunk(_FINEST_MM)
         self.reference = next(iter(self.scans))
         self.targets = self._each(lambda name: Target(self.volumes[name]))
-        self.motions = self._move(lambda name: align_roughly(self.targets[self.reference], self.targets[name]))
+        self._move(lambda name: align_roughly(self.targets[self.reference], self.targets[name]))
         self.brain = self.targets[self.reference].tissue
 
     def run(self, mask_file: str | None) -> Brain:
@@ -97,17 +97,21 @@ class Preparation:
         whose, advice = ("its brain mask", "correct it") if mask_file else ("the extracted brain", _OWN_MASK)
         self._refine(self._outline(masks, f"{whose} is empty where its scans lie; {advice}"))
         self.brain = self._outline(masks, f"{whose} is empty where its scans lie; {advice}")
+        size = f"{whose} measures {self.brain.ml:.0f} mL"
+        if self.brain.ml > LARGEST_BRAIN_ML:
+            self._fail(f"{size}, which is too much for a brain; {advice}")
         notes = self._check_coverage(masks)
-        is_brain_sized = mask_file or _SMALLEST_BRAIN_ML < self.brain.ml < LARGEST_BRAIN_ML
-        if not is_brain_sized or self.brain.ml < _SHARE_OF_HEAD * self.targets[self.reference].tissue.ml:
-            self._fail(f"{whose} measures {self.brain.ml:.0f} mL, which cannot be the whole brain alone; {advice}")
+        if self.brain.ml < (
+            _SHARE_OF_HEAD * self.targets[self.reference].tissue.ml if mask_file else _SMALLEST_BRAIN_ML
+        ):
+            self._fail(f"{size}, which is too little for a brain; {advice}")
         image, placement = self._resample(masks)
         sample = self._aligned(image)
         if agreement < _AGREEMENT:
             self._fail(f"brain extraction failed: no two sequences agree on it (Dice {agreement:.2f}); {advice}")
-        if has_skull(sample) or (sample.is_complete and dark_share(sample) > _DARK_SHARE):
+        if len(masks) == 1 and (has_skull(sample) or (sample.is_complete and dark_share(sample) > _DARK_SHARE)):
             self._fail(f"{whose} takes in bone or air; {advice}")
-        return self._result(image, placement, sample, f"{whose} measures {self.brain.ml:.0f} mL", *notes)
+        return self._result(image, placement, sample, size, *notes)
 
     def _read_mask(self, path: str) -> dict[str, Volume]:
         """The user's mask moves with the sequence whose grid it is on. On any other, its header places it."""
@@ -169,12 +173,20 @@ class Preparation:
 
     def _aligned(self, image: np.ndarray) -> Sample:
         sample = self.check(image)
-        if apart := find_misaligned(sample):
+        if apart := find_misaligned(sample, is_registered=True):
             names = [self.names[SEQUENCES[channel]] for channel in sample.channels]
             strays, others = (", ".join(n for i, n in enumerate(names) if (i in apart) == s) for s in (True, False))
             self._fail(
                 f"registration failed: its {strays} cannot be aligned with its {others}; check that they are of one"
                 " session, and that none is mirrored"
+            )
+        others = [name for name in self.volumes if name != self.reference]
+        reference, region = self.targets[self.reference], self.brain
+        mirrored = self._each(lambda n: n in others and is_mirrored(reference, self.targets[n], region, self.fits[n]))
+        if swapped := ", ".join(self.names[name] for name in others if mirrored[name]):
+            self._fail(
+                f"registration failed: its {swapped} is a mirror image of its {self.names[self.reference]}; correct the"
+                " orientation in the headers"
             )
         return sample
 
@@ -194,13 +206,14 @@ class Preparation:
 
     def _refine(self, brain: Volume) -> None:
         self.brain, reference = brain, self.targets[self.reference]
-        self.motions = self._move(lambda name: align_finely(reference, self.targets[name], brain, self.motions[name]))
+        self._move(lambda name: align_finely(reference, self.targets[name], brain, self.motions[name]))
 
     def _moved(self, name: str) -> Volume:
         return self.volumes[name].moved(self.motions[name])
 
-    def _move(self, align: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
-        return self._each(lambda name: np.eye(4) if name == self.reference else align(name))
+    def _move(self, align: Callable[[str], Fit]) -> None:
+        self.fits = self._each(lambda name: Fit(np.eye(4), 0) if name == self.reference else align(name))
+        self.motions = {name: fit.motion for name, fit in self.fits.items()}
 
     def _each(self, job: Callable[[str], Result]) -> dict[str, Result]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
