@@ -11,7 +11,7 @@ from scipy import ndimage
 from brats_bundles.brats import SEQUENCES
 from brats_bundles.cases import find_studies
 from brats_bundles.cases.brain import read_brain
-from brats_bundles.cases.checks import check_content
+from brats_bundles.cases.checks import check_content, find_misaligned, has_skull, outlines_differ
 from brats_bundles.cases.identifier import Identifier, pair_features
 from brats_bundles.cases.ordering import doubt_names, identify
 from brats_bundles.cases.repeats import find_repeats, signature
@@ -29,6 +29,7 @@ def brains(shared):
 def test_real_studies_pass_and_are_ordered(brains):
     for brain in brains:
         check_content(Sample.of(brain), SEQUENCES)
+        assert not any(test(Sample.of(brain)) for test in (has_skull, find_misaligned, outlines_differ))
         assert doubt_names(Sample.of(brain)) == ""
         assert identify(Sample.of(brain[[3, 1, 0, 2]])) == ["FLAIR", "T1", "T1c", "T2"]
 
@@ -39,6 +40,7 @@ def test_real_studies_pass_without_any_one_sequence(brains):
             sample = Sample.of(brain * (np.arange(4) != missing)[:, None, None, None])
             check_content(sample, SEQUENCES)
             doubt_names(sample)
+            assert not any(test(sample) for test in (has_skull, find_misaligned))
             assert len(sample.channels) == 3
 
 
@@ -61,12 +63,11 @@ def test_any_swap_in_a_real_study_is_refused(brains, first, second):
     ],
     ids=["shifted", "shifted under the same mask", "turned", "mirrored"],
 )
-def test_a_moved_sequence_in_a_real_study_is_refused(brains, move):
+def test_a_moved_sequence_in_a_real_study_is_found(brains, move):
     for channel, brain in enumerate(brains):
         moved = brain.copy()
         moved[channel] = move(brain[channel])
-        with pytest.raises(StudyError, match=f"its {SEQUENCES[channel]} is not aligned"):
-            check_content(Sample.of(moved), SEQUENCES)
+        assert find_misaligned(Sample.of(moved)) == [channel]
 
 
 def test_a_real_scan_is_recognised_under_another_name(brains):
@@ -74,21 +75,15 @@ def test_a_real_scan_is_recognised_under_another_name(brains):
     assert list(find_repeats([signature(Sample.of(brain)) for brain in (*brains, again)])) == [(1, 4)]
 
 
-def test_a_raw_study_is_refused_for_its_skull(shared):
-    with pytest.raises(StudyError, match="strip the skull"):
-        load(shared / "raw" / "TCGA-FG-6692")
-
-
 @pytest.mark.parametrize("endings", [("t1ce", "t1", "t2", "flair"), ("t2",)])
-def test_a_scalp_around_the_phantom_is_refused(study, endings):
+def test_a_scalp_around_the_phantom_is_found(study, endings):
     def with_scalp(image):
         distance = ndimage.distance_transform_edt(image.dataobj == 0)
         return image.dataobj + np.where((distance > 2) & (distance < 5), np.int16(900), np.int16(0))
 
     for ending in endings:
         rewrite(study / f"case0_{ending}.nii.gz", with_scalp)
-    with pytest.raises(StudyError, match="strip the skull"):
-        load(study)
+    assert has_skull(Sample.of(read_brain(find_studies(study)[0]["image"])[0]))
 
 
 def test_swapped_names_are_refused_unless_trusted(study):

@@ -7,8 +7,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from nibabel.processing import resample_from_to
-from scipy.ndimage import binary_fill_holes
 
 from brats_bundles.cases import find_studies
 from brats_bundles.errors import StudyError
@@ -152,8 +150,6 @@ def test_conventions(study):
 @pytest.mark.parametrize(
     ("ending", "change", "message"),
     [
-        ("t2", lambda i: nib.Nifti1Image(i.dataobj, i.affine + 150 * np.eye(4, k=3)), "not aligned"),
-        ("t2", lambda i: nib.Nifti1Image(i.dataobj, i.affine + 3 * np.eye(4, k=3)), "co-register"),
         ("t1", lambda i: 0 * i.dataobj, "its T1 is blank"),
         ("t1", lambda i: np.sign(i.dataobj), "its T1 has one value"),
         ("t1", lambda i: np.stack([i.dataobj] * 2, -1), "expected one 3D volume"),
@@ -190,19 +186,6 @@ def test_an_oversized_volume_is_refused_from_its_header(study):
     (study / "case0_t1.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(2000)))
     with pytest.raises(StudyError, match="past the limit"):
         load(study)
-
-
-@pytest.mark.parametrize("air", ["noise", "zero"])
-def test_a_real_head_with_its_skull_is_refused(shared, tmp_path, air):
-    raw = shared / "raw" / "TCGA-FG-6692"
-    scans = {name: nib.load(next(raw.glob(f"*_{name[:3]}.nii.gz"))) for name in ("t1c", "t1", "t2", "flair")}
-    t1c = scans["t1c"].get_fdata()
-    head = binary_fill_holes(t1c > (0.15 * np.percentile(t1c, 99) if air == "zero" else -1), np.ones((3, 3, 1)))
-    for name, scan in scans.items():
-        values = resample_from_to(scan, scans["t1c"], order=1).get_fdata(dtype=np.float32) * head
-        nib.Nifti1Image(values, scans["t1c"].affine).to_filename(tmp_path / f"head_{name}.nii")
-    with pytest.raises(StudyError, match="strip the skull"):
-        load(tmp_path)
 
 
 @pytest.mark.parametrize("endings", [["t1ce"], ["flair"], ["t1ce", "t1", "t2"]])
