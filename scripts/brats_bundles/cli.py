@@ -37,6 +37,7 @@ class Commands:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -55,11 +56,12 @@ class Commands:
             allow_missing: segment studies that lack some of the four sequences.
             channel_order: for volumes that nothing names, such as FLAIR,T1,T1c,T2. By default their voxels decide.
             trust_names: segment a study even if its voxels contradict its sequences' names.
+            series: DICOM series by number, such as T1c=13,FLAIR=5, or CASE:T1c=13 for one study.
             label_convention: auto, or the values of necrosis/oedema/enhancing, such as 1/2/4, 1/2/3 or 2/1/3.
             device: auto, cpu, cuda, or a numbered GPU.
             precision: auto, float32, bfloat16 or float16.
         """
-        reading = _reading(allow_missing, channel_order, trust_names, label_convention)
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
         running = {
             "tta": tta,
             "cleanup": cleanup,
@@ -79,7 +81,9 @@ class Commands:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
+        show_sources: bool = False,
     ) -> None:
         """Show the studies that are found and what is wrong with them, without segmenting or writing anything.
 
@@ -88,11 +92,38 @@ class Commands:
             allow_missing: as for segment.
             channel_order: as for segment.
             trust_names: as for segment.
+            series: as for segment.
             label_convention: as for segment.
+            show_sources: first print a file of each study. The paths of DICOM files may name the patient.
         """
-        self._job = _later(
-            "checking:check_studies", input, **_reading(allow_missing, channel_order, trust_names, label_convention)
-        )
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
+        self._job = _later("checking:check_studies", input, show_sources=show_sources, **reading)
+
+    @SetParseFn(str)
+    def prepare(
+        self,
+        input: str,
+        output: str,
+        *,
+        allow_missing: bool = False,
+        channel_order: str = "auto",
+        trust_names: bool = False,
+        series: str = "auto",
+        label_convention: str = "auto",
+    ) -> None:
+        """Write each study, with any label, co-registered, skull-stripped and at 1 mm, for training.
+
+        Args:
+            input: as for segment.
+            output: the folder for the prepared studies and their report.
+            allow_missing: as for segment.
+            channel_order: as for segment.
+            trust_names: as for segment.
+            series: as for segment.
+            label_convention: the values in the input's label files, as for segment. They are written as 1/2/4.
+        """
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
+        self._job = _later("preparing:prepare_studies", input, output, **reading)
 
     @SetParseFn(str)
     def score(
@@ -211,6 +242,7 @@ class Commands:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
     ) -> None:
         """Add studies, with any labels, to a MONAI Label data store.
@@ -221,9 +253,10 @@ class Commands:
             allow_missing: as for segment.
             channel_order: as for segment.
             trust_names: as for segment.
+            series: as for segment.
             label_convention: that of the studies' labels. The store's are 1/2/3.
         """
-        reading = _reading(allow_missing, channel_order, trust_names, label_convention)
+        reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
         self._job = _later("label.datastore:make_datastore", input, store, **reading)
 
     @SetParseFn(str)
@@ -241,24 +274,33 @@ class Commands:
         """
         self._job = _later("label.server:start_server", store, app, host=host, port=port, reset=is_on("reset", reset))
 
-    @SetParseFn(str, "input", "parts")
-    def benchmark(self, input: str | None = None, *, cases: int = 10, parts: str | None = None) -> None:
-        """Time both bundles and their baselines side by side. On two cores, all parts take about 50 minutes.
+    @SetParseFn(str, "input", "parts", "raw")
+    def benchmark(
+        self, input: str | None = None, *, cases: int = 10, parts: str | None = None, raw: str | None = None
+    ) -> None:
+        """Time both bundles and their baselines side by side. On two cores, all parts take over an hour.
 
         Args:
             input: a folder of labelled studies. Without one, synthetic phantoms are used.
             cases: the size of the timed cohort.
-            parts: some of cohort,agreement,cold,no_bfloat16,training,scoring,ranking,memory.
+            parts: some of cohort, agreement, cold, interfaces, no_bfloat16, training, scoring, ranking, memory,
+                preparation and movement, with commas between.
+            raw: a study as it was scanned, whose preparation is timed.
         """
         check_extra("train")
-        self._job = _later("benchmark.suite:run_benchmark", input, cases=cases, parts=parts.split(",") if parts else ())
+        self._job = _later(
+            "benchmark.suite:run_benchmark", input, cases=cases, raw=raw, parts=parts.split(",") if parts else ()
+        )
 
 
-def _reading(allow_missing: bool, channel_order: str, trust_names: bool, label_convention: str) -> dict[str, object]:
+def _reading(
+    allow_missing: bool, channel_order: str, trust_names: bool, series: str, label_convention: str
+) -> dict[str, object]:
     return {
         "allow_missing": allow_missing,
         "channel_order": channel_order,
         "trust_names": trust_names,
+        "series": series,
         "label_convention": label_convention,
     }
 

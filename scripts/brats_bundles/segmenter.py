@@ -15,7 +15,7 @@ from nibabel.spatialimages import SpatialImage
 from brats_bundles.brats import SEQUENCES
 from brats_bundles.bundles import inference_config
 from brats_bundles.cases import Study
-from brats_bundles.cases.nifti import write_mask
+from brats_bundles.cases.nifti import mask_image
 from brats_bundles.cases.single import find_study
 from brats_bundles.errors import RunStopped, StudyError, describe, root_cause
 from brats_bundles.files import Pathish, as_path
@@ -60,6 +60,7 @@ class Segmenter:
         allow_missing: bool = False,
         channel_order: str = "auto",
         trust_names: bool = False,
+        series: str = "auto",
         label_convention: str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -73,6 +74,7 @@ class Segmenter:
                 allow_missing=allow_missing,
                 channel_order=channel_order,
                 trust_names=trust_names,
+                series=series,
                 label_convention=label_convention,
                 precision=precision,
             )
@@ -99,8 +101,7 @@ class Segmenter:
             data = self._read(_listed(study, scans, Path(scratch)))
             data["pred"] = self._infer(torch.as_tensor(data["image"], device=self._device)[None], self._network)[0]
             done = self._mask(data)
-            write_mask(path := Path(scratch) / "mask.nii.gz", done["pred"][0], done["placement"].grid)
-            mask = nib.Nifti1Image(done["pred"][0], nib.load(path).affine, nib.load(path).header)
+        mask = mask_image(done["pred"][0], done["placement"].grid)
         return Segmentation(mask, str(done["convention"]), done["volumes"], done["expected_dice"], done["notes"])
 
 

@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from brats_bundles import __version__
 from brats_bundles.bundles import MODELS
 from brats_bundles.distribution.contents import read_metadata
 from helpers import ROOT, run, voxels
@@ -57,4 +58,4 @@ def test_a_missing_extra_is_named(installed, tmp_path):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_bundles_have_the_packages_version(model):
-    assert read_metadata(model)["version"] == PROJECT["version"]
+    assert read_metadata(model)["version"] == __version__

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy import ndimage
 
+from brats_bundles.cases.background import cut_out
+from brats_bundles.cases.nifti import Grid
 from brats_bundles.cases.sample import LEVELS, Sample
 from brats_bundles.errors import StudyError
 
@@ -12,7 +15,8 @@ _COPY_CORRELATION = 0.995
 """A T1 and its T1c reach 0.94."""
 
 _DARK = 0.15
-_LARGEST_BRAIN_ML = 2200
+LARGEST_BRAIN_ML = 2200
+_HEAD_STEP_MM = 3
 _DARK_SHARE = 0.03
 """Of voxels that are dark in all sequences. Bone and air are; hardly any brain tissue is."""
 _GAP_SHARE = 0.26
@@ -23,12 +27,17 @@ _ALIGNED_FIT = 0.94
 """Real studies, some of them 3 mm out, fit by 1.1 or more; a shift of 5 mm or a turn of 10° leaves 0.9 or less."""
 _PARTIAL_FIT = 0.7
 """Where sequences are missing, so may be the one that joins two others. The worst real pair fits by 0.77."""
+_SURE_FIT = 1.3
+_SHARED_EDGES, _PARTIAL_EDGES = 0.065, 0.04
+"""Real studies reach 0.068, and their worst pair 0.046. Another person's scan, registered, stays under 0.063."""
 _OVERLAP = 0.9
 """Of the smaller of two brains. The larger may reach further, since a scan need not cover the whole head."""
+_SAME_OUTLINE = 0.993
+"""In BraTS all four share one outline. A shift of 1 mm leaves 0.99."""
 
 
 def check_content(sample: Sample, names: Sequence[str]) -> None:
-    """Refuse a study that the networks would segment wrongly. `names` are those of the brain's four channels."""
+    """Refuse a study that no preparation can mend. `names` are those of the brain's four channels."""
     names = [names[channel] for channel in sample.channels]
     for name, volume in zip(names, sample.values, strict=True):
         if not volume.any():
@@ -36,13 +45,6 @@ def check_content(sample: Sample, names: Sequence[str]) -> None:
     if pair := find_copies(sample):
         first, second = (names[index] for index in pair)
         raise StudyError(f"its {first} and {second} are the same image; replace one of them with the right scan")
-    if has_skull(sample):
-        raise StudyError("its scans show more than the brain; strip the skull in all of them, and set the rest to zero")
-    if apart := find_misaligned(sample):
-        strays, others = (", ".join(n for i, n in enumerate(names) if (i in apart) == side) for side in (True, False))
-        raise StudyError(
-            f"its {strays} is not aligned with its {others}; check that they are of one session, and co-register them"
-        )
 
 
 def find_copies(sample: Sample) -> tuple[int, int] | None:
@@ -56,14 +58,27 @@ def find_copies(sample: Sample) -> tuple[int, int] | None:
     return None
 
 
+def is_head(values: np.ndarray, grid: Grid) -> bool:
+    """Whether one scan, as it is stored, is too large for a brain and holds bone or air."""
+    steps = np.clip(np.rint(_HEAD_STEP_MM / grid.spacing), 1, values.shape).astype(int)
+    if not (cut := cut_out([values[:: steps[0], :: steps[1], :: steps[2]]])):
+        return False
+    is_large = np.count_nonzero(cut[2]) * steps.prod() * grid.voxel_ml > LARGEST_BRAIN_ML
+    return bool(is_large) and dark_share(Sample.of(cut[0])) > _DARK_SHARE
+
+
 def has_skull(sample: Sample) -> bool:
     """Whether the scans have a dark layer under a bright scalp, or are too large for a brain and hold air."""
-    inside = sample.inside.any(axis=0)
-    is_large = np.count_nonzero(inside) * sample.step**3 / 1000 > _LARGEST_BRAIN_ML
-    if is_large and (sample.values.max(axis=0)[inside] < _DARK).mean() > _DARK_SHARE:
+    is_large = np.count_nonzero(sample.inside.any(axis=0)) * sample.step**3 / 1000 > LARGEST_BRAIN_ML
+    if is_large and dark_share(sample) > _DARK_SHARE:
         return True
     # Sulci are a dark layer too, unless some sequence shows fluid as bright.
     return bool(is_large or sample.is_complete) and sample.shows_anatomy and gap_share(sample) > _GAP_SHARE
+
+
+def dark_share(sample: Sample) -> float:
+    """Of the points inside, the share that is dark in all sequences."""
+    return float((sample.values.max(axis=0)[sample.inside.any(axis=0)] < _DARK).mean())
 
 
 def gap_share(sample: Sample) -> float:
@@ -85,18 +100,44 @@ def _share_that_dips(rays: np.ndarray) -> float:
     return (beneath < 0.5).any(axis=0).sum() / max(1, rays.shape[1])
 
 
-def find_misaligned(sample: Sample) -> list[int]:
-    """The volumes that no chain of aligned pairs joins to the rest: the smaller side. Empty if all are aligned."""
+def find_misaligned(sample: Sample, *, is_registered: bool = False) -> list[int]:
+    """The volumes that no chain of aligned pairs joins to the rest: the smaller side. Empty if all are aligned.
+
+    Registration finds the best fit even for another person's scan, so after it a middling fit is not enough.
+    """
+    least_fit, least_edges = (_ALIGNED_FIT, _SHARED_EDGES) if sample.is_complete else (_PARTIAL_FIT, _PARTIAL_EDGES)
+
+    def fits(first: int, second: int) -> bool:
+        fit = alignment_fit(sample, first, second)
+        is_in_doubt = is_registered and fit < _SURE_FIT
+        return fit > least_fit and (not is_in_doubt or shared_edges(sample, first, second) > least_edges)
+
     joined, waiting = [0], list(range(1, len(sample.values)))
-    needed = _ALIGNED_FIT if sample.is_complete else _PARTIAL_FIT
     for anchor in joined:
         for other in list(waiting):
-            a, b = sample.inside[anchor], sample.inside[other]
-            overlap = (a & b).sum() > _OVERLAP * min(a.sum(), b.sum())
-            if overlap and (not sample.shows_anatomy or alignment_fit(sample, anchor, other) > needed):
+            overlap = _overlap(sample.inside[anchor], sample.inside[other]) > _OVERLAP
+            if overlap and (not sample.shows_anatomy or fits(anchor, other)):
                 waiting.remove(other)
                 joined.append(other)
     return min(waiting, joined, key=len)
+
+
+def shared_edges(sample: Sample, first: int, second: int) -> float:
+    """The mean squared cosine between two volumes' gradients, less what unrelated points would give."""
+    core = ndimage.binary_erosion(sample.core, iterations=2)
+    slopes = (np.array(np.gradient(sample.values[index].clip(0, 1)))[:, core] for index in (first, second))
+    a, b = (slope / np.maximum(np.linalg.norm(slope, axis=0), 1e-9) for slope in slopes)
+    here, elsewhere = (np.square((a * np.roll(b, shift, 1)).sum(axis=0)).sum() for shift in (0, a.shape[1] // 3))
+    return float(here - elsewhere) / max(1, a.shape[1])
+
+
+def outlines_differ(sample: Sample) -> bool:
+    """Whether the brain's outline hints at a movement too small for `find_misaligned`."""
+    return any(_overlap(sample.inside[0], other) < _SAME_OUTLINE for other in sample.inside[1:])
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> float:
+    return np.count_nonzero(a & b) / min(np.count_nonzero(a), np.count_nonzero(b))
 
 
 def alignment_fit(sample: Sample, first: int, second: int) -> float:

@@ -3,7 +3,7 @@
 import gzip
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ _SLACK = 2**24
 _BEST_RATIO = 1032
 """Deflate packs no tighter."""
 _MAKER = b"brats-bundles"
+_PREPARER = b"prepared by " + _MAKER
+"""Marks what is written in order to be read as a study, unlike a result."""
 _LPS = orientations.axcodes2ornt("LPS")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """NIfTI's unit codes for metres and microns."""
@@ -107,6 +109,17 @@ def read_values(path: str | Path) -> np.ndarray:
         return values
 
 
+def header_for(shape: Sequence[int], lps_affine: np.ndarray) -> nib.Nifti1Header:
+    """The header that NIfTI would give a volume that is placed as DICOM and ITK place it."""
+    header = nib.Nifti1Header() if max(shape) < 2**15 else nib.Nifti2Header()
+    header.set_data_shape(shape)
+    affine = np.diag([-1, -1, 1, 1]) @ lps_affine
+    header.set_qform(affine, code=1)
+    header.set_sform(affine, code=1)
+    header.set_xyzt_units("mm")
+    return header
+
+
 def to_lps(values: np.ndarray, header: nib.Nifti1Header) -> tuple[np.ndarray, Grid]:
     """(X, Y, Z, ...) values in file order, as an LPS array and its grid."""
     affine = header.get_best_affine()
@@ -121,8 +134,16 @@ def to_lps(values: np.ndarray, header: nib.Nifti1Header) -> tuple[np.ndarray, Gr
 
 def to_file_order(values: np.ndarray, grid: Grid) -> np.ndarray:
     """An LPS array on `grid`, with its axes as the file stores them."""
-    stored = orientations.io_orientation(grid.header.get_best_affine())
-    return orientations.apply_orientation(values, orientations.ornt_transform(_LPS, stored))
+    return orientations.apply_orientation(values, _turn_to_file(grid))
+
+
+def file_affine(grid: Grid) -> np.ndarray:
+    """The affine of an array in file order, in mm whatever the file's unit."""
+    return grid.affine @ orientations.inv_ornt_aff(_turn_to_file(grid), grid.shape)
+
+
+def _turn_to_file(grid: Grid) -> np.ndarray:
+    return orientations.ornt_transform(_LPS, orientations.io_orientation(grid.header.get_best_affine()))
 
 
 def check_replaceable(path: Path) -> None:
@@ -131,21 +152,41 @@ def check_replaceable(path: Path) -> None:
         raise StudyError(f"{path} was edited or made by something else; move it, or choose another output folder")
 
 
+def mask_image(labels: np.ndarray, grid: Grid) -> nib.Nifti1Image:
+    """Labels in file order, placed on `grid`."""
+    return _image(labels.astype(np.uint8, copy=False), grid, _MAKER)
+
+
 def write_mask(path: Path, labels: np.ndarray, grid: Grid) -> None:
-    """Save labels in file order. Only the header's geometry is copied: its text fields may name the patient."""
+    """Save labels in file order."""
+    write_image(path, mask_image(labels, grid))
+
+
+def write_prepared(path: Path, values: np.ndarray, grid: Grid) -> None:
+    """Save a prepared scan or its label, in file order and in its own data type."""
+    write_image(path, _image(values, grid, _PREPARER))
+
+
+def write_image(path: Path, image: nib.Nifti1Image) -> None:
+    """Save a .nii.gz file, whole or not at all."""
     check_replaceable(path)
-    kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = kind(labels, None, dtype=np.uint8)
-    for field in _GEOMETRY_FIELDS:
-        image.header[field] = grid.header[field]
-    image.header["descrip"] = _stamp(labels)
     with replacing(path) as file:
         file.write(gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
-def _stamp(labels: np.ndarray) -> bytes:
+def _image(values: np.ndarray, grid: Grid, maker: bytes) -> nib.Nifti1Image:
+    """Only the header's geometry is copied: its text fields may name the patient."""
+    kind = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
+    header = kind(values, None, dtype=values.dtype).header
+    for field in _GEOMETRY_FIELDS:
+        header[field] = grid.header[field]
+    header["descrip"] = _stamp(values, maker)
+    return kind(values, header.get_best_affine(), header)
+
+
+def _stamp(values: np.ndarray, maker: bytes) -> bytes:
     """Tells a mask that can be made again from one that someone has corrected."""
-    return b"%s %08x" % (_MAKER, zlib.crc32(labels.tobytes("F")))
+    return b"%s %08x" % (maker, zlib.crc32(values.tobytes("F")))
 
 
 def is_output(header: nib.Nifti1Header) -> bool:
@@ -156,7 +197,8 @@ def is_output(header: nib.Nifti1Header) -> bool:
 def is_untouched_mask(path: Path) -> bool:
     """Whether this program wrote the file, and it still holds what was written."""
     try:
-        header = read_header(path)
-        return is_output(header) and bool(header["descrip"] == _stamp(read_values(path)))
+        stamp = read_header(path)["descrip"].item()
+        maker = stamp.rpartition(b" ")[0]
+        return maker in (_MAKER, _PREPARER) and bool(stamp == _stamp(read_values(path), maker))
     except Exception:  # Damaged files fail in many ways.
         return False

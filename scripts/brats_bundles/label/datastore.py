@@ -1,6 +1,5 @@
 """`brats-bundles datastore`: studies as MONAI Label keeps them, one 4D file each."""
 
-import gzip
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 
 from brats_bundles.cases import Study, find_studies
-from brats_bundles.cases.nifti import to_file_order
+from brats_bundles.cases.nifti import file_affine, to_file_order, write_image
 from brats_bundles.cases.reading import read_ahead
 from brats_bundles.errors import RunStopped, describe
-from brats_bundles.files import Pathish, make_folder, mask_path, replacing
-from brats_bundles.label.exchange import LABELS, file_affine
+from brats_bundles.files import Pathish, make_folder, mask_path
+from brats_bundles.label.exchange import LABELS
 from brats_bundles.transforms import LoadBraind
 
 logger = logging.getLogger(__name__)
@@ -58,5 +57,4 @@ def _save(path: Path, view: np.ndarray, study: dict[str, Any]) -> None:
         image = nib.Nifti1Image(to_file_order(values, placement.grid), file_affine(placement.grid))
     else:
         image = nib.Nifti1Image(view, placement.affine(placement.view_shape))
-    with replacing(path) as file:
-        file.write(gzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    write_image(path, image)

@@ -6,18 +6,11 @@ from typing import Any
 from monai.transforms import Transform
 
 from brats_bundles.brats import Convention
-from brats_bundles.cases.nifti import Grid
+from brats_bundles.cases.nifti import file_affine
 from brats_bundles.cases.single import find_study
 
 LABELS = Convention.SINCE_2023
 """3D Slicer's plug-in numbers segments by their position, so it would drop the 4 of 1/2/4."""
-
-
-def file_affine(grid: Grid) -> Any:
-    from nibabel import orientations as o
-
-    turn = o.ornt_transform(o.axcodes2ornt("LPS"), o.io_orientation(grid.header.get_best_affine()))
-    return grid.affine @ o.inv_ornt_aff(turn, grid.shape)
 
 
 class ReadRequestd(Transform):
