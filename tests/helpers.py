@@ -48,9 +48,9 @@ def voxels(path):
     return np.asarray(nib.load(path).dataobj)
 
 
-def load(source, **options):
+def load(source, series="auto", **options):
     """The only study in `source`, as the network gets it."""
-    (study,) = find_studies(source)
+    (study,) = find_studies(source, series=series)
     return NormalizeBraind(clip_percentiles=[1, 99])(LoadBraind(**options)(study))
 
 

@@ -20,12 +20,12 @@ logger = logging.getLogger(__name__)
 _EXTRAS = ("label", "brain_mask")
 
 
-def check_studies(dataset_dir: Pathish, *, show_sources: bool = False, **settings: Any) -> None:
+def check_studies(dataset_dir: Pathish, *, show_sources: bool = False, series: str = "auto", **settings: Any) -> None:
     """Log each study's files and faults. Stops with exit code 1 if any cannot be segmented, or has a bad label.
 
     The paths of DICOM files may name the patient, so only `show_sources` logs them.
     """
-    studies = find_studies(dataset_dir)
+    studies = find_studies(dataset_dir, series=series)
     if is_on("show_sources", show_sources):
         for study in studies:
             logger.info("%s comes from %s", study["case"], _source(study))

@@ -120,7 +120,7 @@ class Commands:
             channel_order: as for segment.
             trust_names: as for segment.
             series: as for segment.
-            label_convention: the values in the input's label files, as for segment. They are written as 1/2/4.
+            label_convention: the values in the input's label files, as for segment.
         """
         reading = _reading(allow_missing, channel_order, trust_names, series, label_convention)
         self._job = _later("preparing:prepare_studies", input, output, **reading)

@@ -18,7 +18,7 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtra(_advice(error.name, extra)) from None
+        raise MissingExtra(_advice(str(error.name).partition(".")[0], extra)) from None
 
 
 def check_extra(extra: str) -> None:
@@ -28,5 +28,5 @@ def check_extra(extra: str) -> None:
             raise RunStopped(_advice(module, extra))
 
 
-def _advice(module: str | None, extra: str) -> str:
+def _advice(module: str, extra: str) -> str:
     return f'{module} is not installed; it comes with the extra "{extra}" (in a clone: pip install ".[{extra}]")'

@@ -12,6 +12,7 @@ import numpy as np
 from brats_bundles.brats import LABEL, SEQUENCES, SUFFIXES, Convention
 from brats_bundles.bundles import MODELS, read_config
 from brats_bundles.cases import Study, find_studies
+from brats_bundles.cases.names import named_convention
 from brats_bundles.cases.nifti import header_for, to_lps, write_prepared
 from brats_bundles.cases.reading import read_ahead
 from brats_bundles.errors import RunStopped
@@ -31,15 +32,15 @@ DATALIST = "datalist.json"
 
 _MARGIN = 8
 """Voxels of background around the brain."""
-_CONVENTION = Convention.UNTIL_2021
-"""The one that goes with `SUFFIXES`."""
 
 
-def prepare_studies(dataset_dir: Pathish, output_dir: Pathish, **settings: Any) -> list[Outcome]:
+def prepare_studies(
+    dataset_dir: Pathish, output_dir: Pathish, *, series: str = "auto", **settings: Any
+) -> list[Outcome]:
     """Write each study as BraTS 2021 would have it, in a folder of its own. Stops with exit code 1 if any failed."""
     if as_path(output_dir).resolve().is_relative_to(as_path(dataset_dir).resolve()):
         raise RunStopped("The output folder cannot lie in the input, where each study would then be found twice.")
-    studies = find_studies(dataset_dir)
+    studies = find_studies(dataset_dir, series=series)
     unlabelled, labelled = (
         read_config(MODELS[0], name, **settings).get_parsed_content("preprocessing#transforms#0")
         for name in ("inference", "train")
@@ -83,7 +84,7 @@ def _prepare(study: Study, load: Callable[[Study], dict[str, Any]], ledger: Ledg
     for path, values in volumes.items():
         padded = np.pad(values, _MARGIN)
         write_prepared(path, *to_lps(padded, header_for(padded.shape, np.diag([-1, -1, 1, 1]) @ affine)))
-    done = {**loaded, "outputs": list(volumes), "convention": _CONVENTION}
+    done = {**loaded, "outputs": list(volumes), "convention": _convention(case)}
     if "review" in loaded:
         done["preparation_picture"] = save_review(loaded["review"], ledger.folder, case)
         done["outputs"].append(ledger.folder / done["preparation_picture"])
@@ -97,7 +98,12 @@ def _volumes(loaded: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
         if name not in loaded["missing"]:
             yield name, values
     if "truth" in loaded:
-        yield LABEL, _CONVENTION.to_labels(loaded["label"][0])
+        yield LABEL, _convention(loaded["case"]).to_labels(loaded["label"][0])
+
+
+def _convention(case: str) -> Convention:
+    """The one in which the files will be read: a case that is named as in BraTS 2023 keeps that edition's values."""
+    return named_convention(case, SUFFIXES.values()) or Convention.UNTIL_2021
 
 
 def _name(case: str, role: str) -> str:
@@ -106,8 +112,7 @@ def _name(case: str, role: str) -> str:
 
 def _write_datalist(folder: Path, studies: Sequence[Study], outcomes: Sequence[Outcome]) -> None:
     """The folders alone would lose whose study each is, and which the dataset sets aside."""
-    labels = {"0": "background", "1": "necrosis", "2": "oedema", "4": "enhancing"}
-    content: dict[str, Any] = {"generator": "brats-bundles", "labels": labels}
+    content: dict[str, Any] = {"generator": "brats-bundles"}
     for study, outcome in zip(studies, outcomes, strict=True):
         if outcome.ok:
             roles = [name for name in SEQUENCES if name not in outcome.missing] + [LABEL] * ("label" in study)

@@ -74,10 +74,10 @@ class Segmenter:
                 allow_missing=allow_missing,
                 channel_order=channel_order,
                 trust_names=trust_names,
-                series=series,
                 label_convention=label_convention,
                 precision=precision,
             )
+            self._series = series
             self._device = choose_device(device)
             self._read, self._infer, self._mask, network = map(
                 config.get_parsed_content, ("preprocessing", "inferer", "postprocessing#transforms#0", "network")
@@ -98,16 +98,16 @@ class Segmenter:
         if (study is None) == all(scan is None for scan in scans.values()):
             raise ValueError("Give either a study, or its sequences as t1c, t1, t2 and flair.")
         with _value_errors(), tempfile.TemporaryDirectory() as scratch, torch.no_grad():
-            data = self._read(_listed(study, scans, Path(scratch)))
+            data = self._read(_listed(study, scans, self._series, Path(scratch)))
             data["pred"] = self._infer(torch.as_tensor(data["image"], device=self._device)[None], self._network)[0]
             done = self._mask(data)
         mask = mask_image(done["pred"][0], done["placement"].grid)
         return Segmentation(mask, str(done["convention"]), done["volumes"], done["expected_dice"], done["notes"])
 
 
-def _listed(study: Scan | None, scans: dict[str, Scan | None], scratch: Path) -> Study:
+def _listed(study: Scan | None, scans: dict[str, Scan | None], series: str, scratch: Path) -> Study:
     if isinstance(study, str | os.PathLike):
-        return find_study(study)
+        return find_study(study, series)
     if study is not None:
         return {"case": "study", "image": [_as_file(study, scratch / "study.nii")], "channels": []}
     files = ["" if scan is None else _as_file(scan, scratch / f"{name}.nii") for name, scan in scans.items()]

@@ -24,7 +24,7 @@ def stack(like, number, count=12, step=10.0, turn=None, **attributes):
 def chosen(folder, *extra, without=(), **named):
     usual = [stack(name, protocol["SeriesNumber"]) for name, protocol in PROTOCOLS.items() if name not in without]
     save(dict(enumerate([*usual, *extra])), folder)
-    choice = choose(read_stacks(map(str, folder.iterdir())), named, allow_missing=False)
+    choice = choose("case", read_stacks(map(str, folder.iterdir())), named, allow_missing=False)
     return [choice.stacks[name].label for name in ("T1c", "T1", "T2", "FLAIR")], choice
 
 
@@ -64,7 +64,10 @@ def test_protocols_of_the_three_makers(description, technique, timings, expected
         ("T1 non-contrast", ("T1", "pre-contrast")),
         ("Ax T1+C", ("T1", "post-contrast")),
         ("t1_mpr_tra_KM", ("T1", "post-contrast")),
-        ("T1 post-op", ("T1",)),
+        *((f"T1 {words}", ("T1",)) for words in ("post-op", "POST SURGERY", "POST-RESECTION", "STEALTH PRE-OP")),
+        *((f"T1 {words}", ("T1", "pre-contrast")) for words in ("vor KM", "prä KM", "senza mdc", "sem contraste")),
+        *((f"T1 {words}", ("T1", "pre-contrast")) for words in ("zonder contrast", "before contrast", "-GD")),
+        *((f"T1{words}", ("T1", "post-contrast")) for words in ("-GD", " nach KM", " POST BRAIN MAPPING")),
         ("T1 for Gad Smith", ("T1",)),
     ],
 )
@@ -89,6 +92,22 @@ def test_the_four_are_found_among_the_rest(tmp_path):
     assert not choice.unsure
 
 
+@pytest.mark.parametrize("agent", [None, "Gadovist"])
+@pytest.mark.parametrize("plain", ["T1 AX PRE", "T1 AX"])
+def test_a_thin_t1_that_says_nothing_displaces_neither(tmp_path, agent, plain):
+    """Series 11 may have come before the injection or after it."""
+    noted = {"ContrastBolusAgent": agent}
+    t1s = [stack("t1", 10, SeriesDescription=plain, **noted), stack("t1ce", 13, **noted)]
+    thin = stack("t1", 11, count=60, step=2.0, SeriesDescription="MPRAGE", **noted)
+    assert chosen(tmp_path, *t1s, thin, without=["t1", "t1ce"])[0][:2] == ["13", "10"]
+
+
+def test_a_whole_brain_and_a_plain_flair_are_preferred(tmp_path):
+    extra = [stack("t1ce", 14, ImageType=["DERIVED", "SECONDARY"]), stack("t1ce", 15, step=3.0)]
+    extra.append(stack("flair", 16, SeriesDescription="AX FLAIR POST"))
+    assert chosen(tmp_path, *extra, without=["t1ce"])[0] == ["14", "10", "2", "5"]
+
+
 def test_thin_slices_are_preferred(tmp_path):
     assert chosen(tmp_path, stack("t1ce", 12, count=60, step=2.0, turn=SAGITTAL))[0][0] == "12"
 
@@ -107,7 +126,7 @@ def test_the_second_echo_is_the_t2(tmp_path, form):
 
 
 def test_two_enhanced_scans_are_no_t1(tmp_path):
-    with pytest.raises(StudyError, match=r"missing T1 among series 2 .*--series T1=NUMBER.*--allow_missing"):
+    with pytest.raises(StudyError, match=r"missing T1 among series 2 .*--series case:T1=NUMBER.*--allow_missing"):
         chosen(tmp_path, stack("t1ce", 14), without=["t1"])
 
 

@@ -12,10 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import dcmread, uid
 from pydicom.data import get_testdata_file
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from brats_bundles.cases import find_studies
+from brats_bundles.cases.brain import read_brain
 from brats_bundles.cases.nifti import to_file_order
+from brats_bundles.cases.ordering import shows_contrast
+from brats_bundles.cases.sample import Sample
 from brats_bundles.dicom.pixels import read_stack
 from brats_bundles.dicom.stacks import read_stacks
 from brats_bundles.errors import RunStopped, StudyError
@@ -215,7 +219,7 @@ def test_the_user_settles_an_ambiguous_study(series, phantoms, clean, tmp_path):
     rival = nib.load(phantoms / "case1" / "case1_t2.nii.gz")
     series["rival"] = slices_of(rival, **PROTOCOLS["t2"] | {"SeriesNumber": 7, "EchoTime": 120})
     (study,) = find_studies(save(series, tmp_path))
-    with pytest.raises(StudyError, match=r"not clear which is its T2: series 2 .*, series 7 .*--series T2=2"):
+    with pytest.raises(StudyError, match=r"not clear which is its T2: series 2 .*, series 7 .*--series dicom-\w+:T2=2"):
         load(tmp_path)
     np.testing.assert_array_equal(load(tmp_path, series=f"T2=7,{study['case']}:t2=2")["image"], clean["image"])
     assert load(tmp_path, series="T2=none", allow_missing=True)["missing"] == ["T2"]
@@ -223,3 +227,45 @@ def test_the_user_settles_an_ambiguous_study(series, phantoms, clean, tmp_path):
         load(tmp_path, series="T2=99")
     with pytest.raises(RunStopped, match="series must be"):
         load(tmp_path, series="T3=2")
+    with pytest.raises(RunStopped, match="no DICOM study here"):
+        load(tmp_path, series="dicom-000:T2=2")
+
+
+def test_a_choice_for_one_study_leaves_the_others_as_they_were(series, phantoms, tmp_path):
+    save(series, tmp_path)
+    before = find_studies(save(series_of(phantoms / "case1", StudyInstanceUID="1.2.3"), tmp_path))
+    after = find_studies(tmp_path, series=f"{before[0]['case']}:T2=2")
+    assert after == [before[0] | {"series": {"T2": "2"}}, before[1]]
+
+
+def test_a_lone_second_echo_and_a_gap_given_as_the_spacing_are_whole(series, clean, tmp_path):
+    for dataset in series["t2"]:
+        dataset.InstanceNumber *= 2
+    for dataset in series["flair"]:
+        dataset.SpacingBetweenSlices = 0.2
+    np.testing.assert_array_equal(load(save(series, tmp_path))["image"], clean["image"])
+
+
+def test_converted_files_beside_an_export_lend_it_no_name(series, phantoms, tmp_path):
+    home = save(series, tmp_path / "Zebedee" / "DICOM").parent
+    nib.Nifti1Image(np.ones((4, 4, 4, 7), np.int16), np.eye(4)).to_filename(home / "Zebedee_diffusion.nii")
+    shutil.copy(phantoms / "case0" / "case0_t1.nii.gz", home / "T1.nii.gz")
+    assert [study["case"].split("-")[0] for study in find_studies(tmp_path)] == ["folder", "dicom"]
+
+
+def test_a_label_beside_an_export_may_have_any_name(series, phantoms, tmp_path):
+    shutil.copy(phantoms / "case0" / "case0_seg.nii.gz", label := save(series, tmp_path) / "Zebedee_seg.nii.gz")
+    assert load(tmp_path, labelled=True)["truth"].any()
+    label.write_text("damaged")
+    with pytest.raises(StudyError, match=r"^(?!.*Zebedee).*its label file"):
+        load(tmp_path, labelled=True)
+
+
+@pytest.mark.parametrize("kept", ["t1", "t1ce"])
+def test_two_real_t1s_of_one_kind_show_no_contrast(shared, kept):
+    folder = shared / "originals" / "BraTS2021_01478"
+    image, _ = read_brain(find_studies(folder)[0]["image"])
+    assert shows_contrast(Sample.of(image))
+    same = image[["t1ce", "t1"].index(kept)].copy()
+    image[0], image[1] = same, ndimage.gaussian_filter(same, 0.7) * (same != 0)
+    assert not shows_contrast(Sample.of(image))

@@ -34,7 +34,7 @@ def read_seg(path, image):
     return classes
 
 
-@pytest.fixture(params=["classic", "enhanced", "anonymised"])
+@pytest.fixture(params=["classic", "enhanced", "anonymised", "Japanese"])
 def written(request, tmp_path):
     """A SEG of random classes on oblique slices; its classes as an image, and its source datasets."""
     turn = Rotation.from_euler("xyz", [20, 70, -8], degrees=True).as_matrix()
@@ -42,6 +42,8 @@ def written(request, tmp_path):
     image = nib.Nifti1Image(classes.astype(np.uint8), nib.affines.from_matvec(turn * [0.7, 0.9, 5.5], [90, -70, 11]))
     gone = dict.fromkeys(("PatientBirthDate", "StudyID", "AccessionNumber", "FrameOfReferenceUID", "SliceThickness"))
     odd = gone | {"PatientSex": "U"} if request.param == "anonymised" else {}
+    if request.param == "Japanese":
+        odd = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}
     slices = slices_of(image, **PROTOCOLS["t1ce"] | odd)
     sources = enhanced(slices[1::2] + slices[::2]) if request.param == "enhanced" else slices
     (stack,) = read_stacks(map(str, save({"t1ce": sources}, tmp_path / "in").iterdir()))
@@ -59,6 +61,7 @@ def test_a_seg_has_every_frame_in_place_and_refers_to_its_source(written):
     ]
     assert {s.SegmentAlgorithmType for s in seg.SegmentSequence} == {"AUTOMATIC"}
     assert (seg.StudyInstanceUID, seg.PatientID) == (sources[0].StudyInstanceUID, sources[0].PatientID)
+    assert str(seg.PatientName) == str(sources[0].PatientName)
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == sources[0].SeriesInstanceUID
     for group in seg.PerFrameFunctionalGroupsSequence:
         (reference,) = group.DerivationImageSequence[0].SourceImageSequence

@@ -18,18 +18,25 @@ from helpers import ROOT, bundle, cli, config, rewrite, table, voxels
 MODEL = "residual_se"
 
 
+class Pointwise(torch.nn.Conv3d):
+    calls = 0
+
+    def forward(self, image):
+        Pointwise.calls += 1
+        return super().forward(image)
+
+
 def run(source, out, seed=0, **overrides):
     """The outcomes of `inference.json` with a pointwise network in place of the real one, and how often that ran."""
     torch.manual_seed(seed)
     parser = read_config(MODEL, "inference", dataset_dir=source, output_dir=out)
-    parser.update({"network": torch.nn.Conv3d(4, 3, 1), **overrides})
-    evaluator, calls = parser.get_parsed_content("evaluator"), []
-    evaluator.network.register_forward_hook(lambda *_: calls.append(1))
+    parser.update({"network": Pointwise(4, 3, 1), **overrides})
+    evaluator, Pointwise.calls = parser.get_parsed_content("evaluator"), 0
     try:
         evaluator.run()
     except StudiesFailed as failure:
-        return failure.outcomes, len(calls)
-    return evaluator.outcomes, len(calls)
+        return failure.outcomes, Pointwise.calls
+    return evaluator.outcomes, Pointwise.calls
 
 
 def test_a_rerun_does_only_what_has_changed(cohort, tmp_path):

@@ -85,9 +85,9 @@ def assert_as_command_line(answer, study, folder, model, *options):
 
 
 def test_info_has_both_models_with_their_labels_and_options(server):
-    response = server.get("/info/", headers={"Origin": "http://elsewhere.invalid"})
-    assert "access-control-allow-origin" not in response.headers
-    info = response.json()
+    for header in ({"Origin": "http://elsewhere.invalid"}, {"Host": "elsewhere.invalid"}):
+        assert server.post("/infer/residual_se_bundle?image=case0", headers=header).status_code == 403
+    info = server.get("/info/", headers={"Origin": str(server.base_url).rstrip("/")}).json()
     assert set(info["models"]) == set(info["trainers"]) == {f"{model}_bundle" for model in MODELS}
     for model in info["models"].values():
         assert model["labels"] == LABELS

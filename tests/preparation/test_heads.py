@@ -141,3 +141,13 @@ def test_prepared_studies_are_read_back_as_they_were_prepared(head, phantoms, tm
     assert (out / "p" / "p_t1.nii.gz").stat().st_mtime_ns == stamp
     with pytest.raises(RunStopped, match="cannot lie in the input"):
         prepare_studies(head.parent, head.parent / "out")
+
+
+@pytest.mark.parametrize("case", ["p", "BraTS-GLI-01245-000", "BraTS-GLI-01245-100"])
+def test_a_prepared_label_reads_back_whatever_its_cases_name(study, tmp_path, case):
+    expected = np.bincount(load(study, labelled=True)["label"].ravel())
+    for path in list(study.iterdir()):
+        path.rename(path.with_name(path.name.replace("case0", case)))
+    prepare_studies(study, out := tmp_path / "out", label_convention="1/2/4")
+    for source in (out, out / case, out / "datalist.json"):
+        np.testing.assert_array_equal(np.bincount(load(source, labelled=True)["label"].ravel()), expected)

@@ -127,9 +127,10 @@ def test_a_failed_save_keeps_the_last_checkpoint(phantoms, tmp_path, monkeypatch
         raise OSError("No space left on device")
 
     trainer("residual_se", phantoms, tmp_path, epochs=1).run()
+    resumed = trainer("residual_se", phantoms, tmp_path, epochs=2)
     monkeypatch.setattr(torch, "save", full_disk)
     with pytest.raises(OSError, match="No space"):
-        trainer("residual_se", phantoms, tmp_path, epochs=2).run()
+        resumed.run()
     assert torch.load(tmp_path / "checkpoint.pt")["epoch"] == 1
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from brats_bundles.brats import LABEL, SEQUENCES
 from brats_bundles.cases.datalists import LIST_EXTENSIONS, read_datalist
 from brats_bundles.cases.dataset_json import Description, describe_dataset, read_json
-from brats_bundles.cases.exports import find_exports, is_dicom
+from brats_bundles.cases.exports import find_exports, homes_of, is_dicom, name_series
 from brats_bundles.cases.folders import walk
 from brats_bundles.cases.layouts import Contents, brain_masks_by_case, leading_parts, sort_folder
 from brats_bundles.cases.names import named_convention, parse_names, pseudonym, stem_of
@@ -32,10 +32,11 @@ _Found = list[tuple[Path, Study]]
 """Studies, each with the folder of its scans."""
 
 
-def find_studies(dataset_dir: Pathish, output_dir: Pathish | None = None) -> list[Study]:
+def find_studies(dataset_dir: Pathish, output_dir: Pathish | None = None, series: str = "auto") -> list[Study]:
     """Every study that `dataset_dir` holds or lists, in a stable order and with unique names.
 
-    An empty folder beside studies counts as a study with a problem, unless it is `output_dir`.
+    An empty folder beside studies counts as a study with a problem, unless it is `output_dir`. `series` names
+    DICOM series by number, as in "T1c=13,FLAIR=5"; "CASE:T1c=13" is for one study.
     """
     root = Path(os.path.abspath(as_path(dataset_dir)))  # noqa: PTH100 (links keep their names)
     if root.is_dir():
@@ -46,7 +47,9 @@ def find_studies(dataset_dir: Pathish, output_dir: Pathish | None = None) -> lis
         found = _Search(root.parent).one_file(stem, root)
     else:
         raise RunStopped(f"{root} is not a folder, a JSON or CSV list, or a 4D scan. Name one of those.")
-    return _with_unique_names(found, root if root.is_dir() else root.parent)
+    studies = _with_unique_names(found, root if root.is_dir() else root.parent)
+    name_series(studies, series)
+    return studies
 
 
 class _Search:
@@ -85,13 +88,13 @@ class _Search:
                 if "derivatives" in parts:
                     for case, path in folders[folder].labels.items():
                         self.labels[case].append(path)
-        self._add_stacks(folders)
+        dicom = list(filter(is_dicom, others))
+        self._add_stacks(folders, has_exports=bool(dicom))
         for folder, contents in folders.items():
             masks = brain_masks_by_case(contents, folder)
             for study in contents.studies:
                 if study["case"] in masks:
                     study["brain_mask"] = masks[study["case"]]
-        dicom = list(filter(is_dicom, others))
         exports = find_exports(dicom, folders) if dicom else []
         found = [
             (f, self._complete(f, study, contents)) for f, contents in folders.items() for study in contents.studies
@@ -112,8 +115,11 @@ class _Search:
         cohorts = {folder.parent for folder, _ in found if not _IMAGES.fullmatch(folder.name) and folder.name != "anat"}
         empty = [f for f in empty if f.parent in cohorts and f.resolve() != output and not any(f.glob("[!.]*"))]
         found += [(folder, unreadable(folder.name, "its folder is empty")) for folder in empty]
+        around = {parent for study in exports for home in homes_of(study) for parent in (home, *home.parents)}
         for folder, study in found if dicom else ():
-            if not study["image"]:  # Among exports, a stray folder or file may well be named after a patient.
+            # Among exports, a stray folder or file may well be named after a patient.
+            is_stray = folder in around and sum(map(bool, study["image"])) < len(SEQUENCES) and "label" not in study
+            if is_stray or not study["image"]:
                 study["case"] = pseudonym("folder", str(folder.resolve() / study["case"]))
                 study["folder"] = str(folder)
         return found + [(self.root, study) for study in exports]
@@ -136,7 +142,7 @@ class _Search:
             self.labels[claims[stem].case if stem in claims else stem].append(path)
         return True
 
-    def _add_stacks(self, folders: dict[Path, Contents]) -> None:
+    def _add_stacks(self, folders: dict[Path, Contents], *, has_exports: bool) -> None:
         """Files of four volumes are studies. In a cohort of those, so are damaged files and those of other sizes."""
         cases = {study["case"] for contents in folders.values() for study in contents.studies}
         stacks = [
@@ -145,7 +151,7 @@ class _Search:
             for stem, (path, count) in contents.stacks.items()
             if cases.isdisjoint(leading_parts(stem))  # Such as a study's diffusion series.
         ]
-        is_stacked = not cases or any(count == len(SEQUENCES) for *_, count in stacks)
+        is_stacked = not (cases or has_exports) or any(count == len(SEQUENCES) for *_, count in stacks)
         for folder, stem, path, _ in stacks:
             if is_stacked or _IMAGES.fullmatch(folder.name):
                 folders[folder].studies.append({"case": stem, "image": [path], "channels": []})

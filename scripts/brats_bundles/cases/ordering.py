@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from brats_bundles.brats import SEQUENCES
 from brats_bundles.cases.identifier import pair_features, shipped_identifier
 from brats_bundles.cases.sample import Sample
@@ -13,6 +15,8 @@ _CLEAR_LEAD = 3.0
 """Of the best naming over the study's own."""
 _PARTIAL_LEAD = 9.0
 """For both, where sequences are missing. In cross-validation, wrong namings of such studies led by up to 8."""
+_ENHANCED_TAIL, _TAIL_LEAD = 2.7, 1.4
+"""In the training cases, about nine in ten T1c scans have a longer tail than this, and as few of the T1 scans."""
 
 
 def identify(sample: Sample) -> list[str]:
@@ -34,6 +38,15 @@ def settle(sample: Sample, unsure: Collection[str]) -> list[str]:
         if score - next_score > _lead_needed(sample, _SURE_LEAD) and moved.issubset(unsure):
             return [names.get(name, "") for name in SEQUENCES]
     return []
+
+
+def shows_contrast(sample: Sample) -> bool:
+    """Whether the T1c has bright vessels and lesions that the T1 lacks. `settle` would order two plain T1s too."""
+    tails = {}
+    for channel, volume in zip(sample.channels, sample.values, strict=True):
+        median, white, brightest = np.percentile(volume[sample.core], [50, 90, 99.7])
+        tails[SEQUENCES[channel]] = (brightest - median) / max(white - median, 1e-6)
+    return bool(tails.get("T1c", 0) > max(_ENHANCED_TAIL, _TAIL_LEAD * tails.get("T1", 0)))
 
 
 def doubt_names(sample: Sample, remedy: str = "correct the names") -> str:

@@ -13,6 +13,7 @@ class Study(TypedDict):
         image: the paths of T1c, T1, T2 and FLAIR, with "" for one that is missing, unless `channels` says otherwise.
         channels: the sequence in each of `image`, or in each volume of its only file. Empty if nothing says.
         dicom: true if `image` holds all the MR files of a DICOM study. Their paths may name the patient.
+        series: the user's choices in a DICOM study: for a sequence, a series' label or "none".
         brain_mask: the user's own, for scans that have their skull on.
         convention: of the labels, where the layout or a `dataset.json` gives it.
         subject: shared by one person's studies, where a list or the headers give it.
@@ -25,6 +26,7 @@ class Study(TypedDict):
     image: list[str]
     channels: NotRequired[list[str]]
     dicom: NotRequired[bool]
+    series: NotRequired[dict[str, str]]
     label: NotRequired[str]
     brain_mask: NotRequired[str]
     convention: NotRequired[str]

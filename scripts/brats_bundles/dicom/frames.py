@@ -124,6 +124,7 @@ def _frame(path: str, index: int, attributes: _Attributes, words: tuple[str, ...
     if not (np.isfinite(position).all() and 0 < np.linalg.norm(np.cross(*axes)) < np.inf):
         raise ValueError("The geometry is unusable.")
     sign = -1 if header.get("PhotometricInterpretation") == "MONOCHROME1" else 1
+    spacing = abs(number(get("SpacingBetweenSlices")))
     slope = number(get("RescaleSlope")) or 1
     return Frame(
         path=path,
@@ -135,7 +136,8 @@ def _frame(path: str, index: int, attributes: _Attributes, words: tuple[str, ...
         size=(int(header.Columns), int(header.Rows)),
         position=position,
         axes=axes,
-        slice_spacing=abs(number(get("SpacingBetweenSlices"))),
+        # Some scanners give the gap as the spacing.
+        slice_spacing=spacing if spacing > 0.45 * number(get("SliceThickness")) else 0,
         slope=sign * slope,
         intercept=number(get("RescaleIntercept")) + (sign < 0) * slope * (2**header.BitsStored - 1),
     )

@@ -106,7 +106,9 @@ def _segment(value: int) -> Dataset:
 
 
 def _mended(source: Dataset) -> Dataset:
-    """Anonymisers delete attributes, or fill them with what is no date."""
+    """Anonymisers delete attributes, or fill them with what is no date. highdicom knows few character sets."""
+    source.decode()
+    source.SpecificCharacterSet = "ISO_IR 192"
     for keyword, test in _COPIED.items():
         try:
             test(source[keyword].value)

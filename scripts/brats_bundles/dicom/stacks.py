@@ -107,6 +107,11 @@ class _Series:
     def first_instance(self) -> int:
         return min((frame.instance_number for frame in self.frames), default=0)
 
+    @property
+    def stride(self) -> int:
+        """One echo of several may be exported alone, and is then numbered 2, 4, 6."""
+        return int(min(np.diff(np.unique([frame.instance_number for frame in self.frames])), default=1))
+
 
 def read_stacks(paths: Iterable[str]) -> list[Stack]:
     """One study's stacks, in the order of their acquisition."""
@@ -153,7 +158,7 @@ def _split(series: _Series, counts_from_one: bool) -> list[Stack]:
         fault = f"has {series.damaged} damaged files"
     elif series.promised > len(frames):
         fault = f"has missing slices: its headers count {series.promised}, and {len(frames)} are there"
-    elif counts_from_one and series.first_instance > 1 and not any(frame.index for frame in frames):
+    elif counts_from_one and series.first_instance > series.stride and not any(frame.index for frame in frames):
         fault = f"has missing slices: its images start at number {series.first_instance}"
     return [
         Stack(str(series.number), sorted(group, key=lambda frame: frame.position @ _normal(group[0])), fault)

@@ -122,9 +122,8 @@ class Ledger:
 
     def _remove(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            if (path.resolve().is_relative_to(self.folder) or is_untouched_mask(path)) and realpath(
-                path
-            ) not in self._inputs:
+            is_ours = path.resolve().is_relative_to(self.folder) or is_untouched_mask(path)
+            if is_ours and realpath(path) not in self._inputs:
                 with suppress(OSError):
                     path.unlink()
 

@@ -19,9 +19,9 @@ from brats_bundles.transforms import LoadBraind
 logger = logging.getLogger(__name__)
 
 
-def make_datastore(dataset_dir: Pathish, store_dir: Pathish, **reading: Any) -> None:
+def make_datastore(dataset_dir: Pathish, store_dir: Pathish, *, series: str = "auto", **reading: Any) -> None:
     """Add each study as `<case>.nii.gz`, and its label under `labels/final`. What the store has is never replaced."""
-    studies, store = find_studies(dataset_dir, store_dir), make_folder(store_dir)
+    studies, store = find_studies(dataset_dir, store_dir, series), make_folder(store_dir)
     readers = {labelled: LoadBraind(labelled=labelled, **reading) for labelled in (False, True)}
 
     def add(study: Study) -> str:

@@ -17,6 +17,9 @@ from brats_bundles.files import Pathish, as_path, make_folder
 from brats_bundles.label.serving import serve_weights
 
 SHIPPED = "models/shipped.pt"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK_ONLY = "BRATS_BUNDLES_LOOPBACK_ONLY"
+"""The environment variable that tells the server process where it listens."""
 
 
 def start_server(store: Pathish, app_dir: Pathish, *, host: str, port: str, reset: bool) -> None:
@@ -46,6 +49,7 @@ def start_server(store: Pathish, app_dir: Pathish, *, host: str, port: str, rese
     options += ["--uvicorn_app=brats_bundles.label.asgi:app"]
     options += [word for setting in settings.items() for word in ("--conf", *setting)]
     os.environ.setdefault("MONAI_LABEL_INFER_CONCURRENCY", "1")  # Requests share one parsed config, and the memory.
+    os.environ[LOOPBACK_ONLY] = "1" if host in LOOPBACK else ""
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # It calls torchrun.
     os.execv(sys.executable, [sys.executable, "-m", "monailabel.main", "start_server", *options])
 

@@ -26,10 +26,11 @@ def prepare_split(
     val_fraction: float,
     folds: int | None = None,
     fold: int = 0,
+    series: str = "auto",
 ) -> dict[str, list[Study]]:
     """Find the usable studies, split them, and save their names. A resumed run must come to the same split."""
     path = run_folder(output_dir) / "split.json"
-    found = ranks.gather(find_studies(dataset_dir, output_dir))[0]
+    found = ranks.gather(find_studies(dataset_dir, output_dir, series))[0]
     if tests := sum(study.get("part") == "test" for study in found):
         logger.info("Leaving out the dataset's %d test studies.", tests)
     studies = cache.admit([study for study in found if study.get("part") != "test"])
@@ -63,9 +64,11 @@ def _names(split: dict[str, list[Study]]) -> dict[str, list[str]]:
     return {part: [study["case"] for study in studies] for part, studies in split.items()}
 
 
-def held_out_studies(dataset_dir: Pathish, output_dir: Pathish, split_file: Pathish | None) -> list[Study]:
+def held_out_studies(
+    dataset_dir: Pathish, output_dir: Pathish, split_file: Pathish | None, series: str = "auto"
+) -> list[Study]:
     """The studies that `split_file` holds out for validation; without one, all but unlabelled test studies."""
-    studies = find_studies(dataset_dir, output_dir)
+    studies = find_studies(dataset_dir, output_dir, series)
     if split_file is None:
         return [study for study in studies if "label" in study or study.get("part") != "test"] or studies
     try:

@@ -1,10 +1,10 @@
 """From a study's files to the arrays that a network sees."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from brats_bundles.brats import SEQUENCES, SUFFIXES, Convention
 from brats_bundles.cases.brain import Scans, read_classes, read_scans, resize
 from brats_bundles.cases.checks import check_content
 from brats_bundles.cases.dataset_json import sequence_named
-from brats_bundles.cases.ordering import doubt_names, identify, settle
+from brats_bundles.cases.ordering import doubt_names, identify, settle, shows_contrast
 from brats_bundles.cases.repeats import signature
 from brats_bundles.cases.sample import Sample
 from brats_bundles.errors import RunStopped, StudyError
@@ -41,7 +41,6 @@ class LoadBraind(Transform):
         allow_missing: read a sequence that is absent or blank as zeros, and do not refuse the study.
         channel_order: "auto", or the sequences in volumes that nothing names, such as "FLAIR,T1,T1c,T2".
         trust_names: do not test the sequences' names against their voxels.
-        series: "auto", or DICOM series by number, such as "T1c=13,FLAIR=5". "CASE:T1c=13" is for one study.
     """
 
     def __init__(
@@ -52,14 +51,12 @@ class LoadBraind(Transform):
         allow_missing: bool = False,
         channel_order: str | Sequence[str] = "auto",
         trust_names: bool = False,
-        series: str = "auto",
     ) -> None:
         self.labelled = labelled
         self.forced = Convention.from_option(label_convention)
         self.allow_missing = is_on("allow_missing", allow_missing)
         self.channel_order = _parse_order(channel_order)
         self.trust_names = is_on("trust_names", trust_names)
-        self.series = _parse_series(series)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "problem" in data:
@@ -109,8 +106,7 @@ class LoadBraind(Transform):
         from brats_bundles.dicom.pixels import read_stack
         from brats_bundles.dicom.stacks import read_stacks
 
-        named = self.series.get("", {}) | self.series.get(data.get("case", ""), {})
-        choice = choose(read_stacks(data["image"]), named, allow_missing=self.allow_missing)
+        choice = choose(data["case"], read_stacks(data["image"]), data.get("series", {}), self.allow_missing)
         scans = {name: read_stack(choice.stacks[name]) for name in SEQUENCES if name in choice.stacks}
         find = partial(self._find, mask_file=data.get("brain_mask"))
         with _adding(choice):
@@ -121,8 +117,11 @@ class LoadBraind(Transform):
             if any(name not in ("", own) for name, own in zip(channels, SEQUENCES, strict=True)):
                 scans, choice.stacks = _renamed(scans, channels), _renamed(choice.stacks, channels)
                 brain = find(scans)
+            if "T1c" in choice.unsure and not shows_contrast(brain.sample):
+                raise choice.doubt("its voxels show no clear contrast agent, so ")
         with _adding(choice):
-            doubt = "" if self.trust_names else doubt_names(brain.sample, "name them with --series")
+            remedy = f"name them, as in --series {choice.case}:T1c=NUMBER"
+            doubt = "" if self.trust_names else doubt_names(brain.sample, remedy)
         first = next(name for name, (_, grid) in scans.items() if grid.header is brain.placement.grid.header)
         return brain.noting(str(choice), doubt), {"stack": choice.stacks[first]}
 
@@ -150,6 +149,8 @@ class LoadBraind(Transform):
                     study["label"], placement.grid, assumed, self.forced, placement.other_grids, placement.motions
                 )
             except StudyError as error:
+                if study.get("dicom"):  # The file's name may be the patient's.
+                    error.args = (str(error).replace(Path(study["label"]).name, "its label file"),)
                 if self.labelled:
                     raise
                 return f"label file not used: {error}"
@@ -177,17 +178,6 @@ def _adding(context: object) -> Iterator[None]:
 def _renamed(scans: dict[str, Any], channels: Sequence[str]) -> dict[str, Any]:
     """`channels` gives the sequence that each of the four places really holds."""
     return {name: scans[SEQUENCES[channels.index(name)]] for name in SEQUENCES if name in channels}
-
-
-def _parse_series(option: str) -> dict[str, dict[str, str]]:
-    """For each case, or "" for all, the label of each sequence's series."""
-    named: dict[str, dict[str, str]] = {}
-    for entry in [] if option == "auto" else str(option).split(","):
-        match = re.fullmatch(r"(?:([^:]+):)?(.+)=(\d+(?:\.\d+)?|none)", entry.replace(" ", ""))
-        if not match or not (name := sequence_named(match[2])):
-            raise RunStopped(f"series must be auto, or series numbers such as T1c=13,CASE:FLAIR=5; not {option}.")
-        named.setdefault(match[1] or "", {})[name] = match[3]
-    return named
 
 
 def _parse_order(option: str | Sequence[str]) -> list[str]:
