@@ -263,7 +263,7 @@ def test_a_label_beside_an_export_may_have_any_name(series, phantoms, tmp_path):
 
 @pytest.mark.parametrize("kept", ["t1", "t1ce"])
 def test_two_real_t1s_of_one_kind_show_no_contrast(shared, kept):
-    folder = shared / "originals" / "BraTS2021_01478"
+    folder = shared / "originals" / "Brats18_TCIA05_396_1"
     image, _ = read_brain(find_studies(folder)[0]["image"])
     assert shows_contrast(Sample.of(image))
     same = image[["t1ce", "t1"].index(kept)].copy()

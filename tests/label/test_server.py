@@ -121,8 +121,9 @@ def test_a_bad_request_fails_alone(server, home, tmp_path):
     with pytest.raises(httpx.HTTPStatusError) as refusal:
         infer(server, tmp_path, "residual_se", home / "drawn" / "case0.nii.gz")
     assert "expected 4 volumes" in refusal.value.response.json()["detail"]
-    with pytest.raises(httpx.HTTPError):
+    with pytest.raises(httpx.HTTPStatusError) as refusal:
         infer(server, tmp_path, "residual_se", "case0", tta="maybe")
+    assert refusal.value.response.json()["detail"] == "tta must be true or false, not maybe."
     assert np.any(infer(server, tmp_path, "residual_se", "case0").dataobj)
 
 
@@ -147,9 +148,7 @@ def test_training_on_submitted_labels_changes_the_masks_until_a_reset(server, ho
         (run,) = (bundle / "runs").iterdir()
         assert torch.load(run / "checkpoint.pt")["settings"]["steps per epoch"] == 2
         tuned, shipped = (torch.load(bundle / "models" / name) for name in ("model.pt", "shipped.pt"))
-        assert (
-            0 < max((tuned[name] - shipped[name]).abs().max() for name in shipped) < 0.01
-        )  # On from the shipped ones.
+        assert 0 < max((tuned[name] - shipped[name]).abs().max() for name in shipped) < 0.01
         assert not np.array_equal(infer(server, tmp_path, model, "case0").dataobj, before[model].dataobj)
         chosen = infer(server, tmp_path, model, "case0", model_filename="shipped.pt")
         np.testing.assert_array_equal(chosen.dataobj, before[model].dataobj)

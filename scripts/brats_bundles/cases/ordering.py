@@ -15,8 +15,8 @@ _CLEAR_LEAD = 3.0
 """Of the best naming over the study's own."""
 _PARTIAL_LEAD = 9.0
 """For both, where sequences are missing. In cross-validation, wrong namings of such studies led by up to 8."""
-_ENHANCED_TAIL, _TAIL_LEAD = 2.7, 1.4
-"""In the training cases, about nine in ten T1c scans have a longer tail than this, and as few of the T1 scans."""
+_ENHANCED_SHARE, _ENHANCED_LEAD = 0.0025, 4
+"""About nine in ten training cases pass both. Simulated pairs of plain or of enhanced T1s stay below them."""
 
 
 def identify(sample: Sample) -> list[str]:
@@ -42,11 +42,17 @@ def settle(sample: Sample, unsure: Collection[str]) -> list[str]:
 
 def shows_contrast(sample: Sample) -> bool:
     """Whether the T1c has bright vessels and lesions that the T1 lacks. `settle` would order two plain T1s too."""
-    tails = {}
-    for channel, volume in zip(sample.channels, sample.values, strict=True):
-        median, white, brightest = np.percentile(volume[sample.core], [50, 90, 99.7])
-        tails[SEQUENCES[channel]] = (brightest - median) / max(white - median, 1e-6)
-    return bool(tails.get("T1c", 0) > max(_ENHANCED_TAIL, _TAIL_LEAD * tails.get("T1", 0)))
+    volumes = {SEQUENCES[c]: volume[sample.core] for c, volume in zip(sample.channels, sample.values, strict=True)}
+    if not volumes.keys() >= {"T1c", "T1"}:
+        return False
+    gained, lost = (_share_bright_in(volumes[a], volumes[b]) for a, b in (("T1c", "T1"), ("T1", "T1c")))
+    return gained > max(_ENHANCED_SHARE, _ENHANCED_LEAD * lost)
+
+
+def _share_bright_in(first: np.ndarray, second: np.ndarray) -> float:
+    """Of points well above white matter in `first`, and no brighter than it in `second`."""
+    median, white = np.percentile(first, [50, 90])
+    return float(np.mean((first > 2 * white - median) & (second < np.percentile(second, 75))))
 
 
 def doubt_names(sample: Sample, remedy: str = "correct the names") -> str:
