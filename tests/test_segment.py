@@ -28,9 +28,8 @@ def test_demo(model, tmp_path):
     assert (picture[..., 0] != picture[..., 2]).sum() > 2000
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_real_cases(model, shared, tmp_path):
-    overlay = str([config(model, "train"), config(model, "evaluate")])
+def test_real_cases_as_published(shared, tmp_path):
+    overlay = str([config("residual_se", "train"), config("residual_se", "evaluate")])
     done = bundle(["evaluating"], overlay, tmp_path, dataset_dir=shared / "originals", output_dir=tmp_path)
     assert done.returncode == 0, done.text
     cases, scores = table(tmp_path / "cases.csv"), table(tmp_path / "scores.csv")

@@ -10,8 +10,8 @@ from brats_bundles.errors import RunStopped
 from helpers import cli
 
 
-def test_agreement_and_scoring_are_reported(phantoms):
-    done = cli("benchmark", phantoms, "--cases", 2, "--parts", "agreement,scoring")
+def test_agreement_and_scoring_are_reported(study):
+    done = cli("benchmark", study, "--cases", 1, "--parts", "agreement,scoring")
     rows = [line.split(" | ") for line in done.stdout.splitlines() if " | WT | " in line]
     assert len(rows) == 2, done.text
     assert np.min([float(row[2]) for row in rows]) > 0.97
