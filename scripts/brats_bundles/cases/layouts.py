@@ -128,6 +128,8 @@ def _named_study(case: str, roles: _Roles) -> Study:
     if labels:
         roles[LABEL] = labels
         study["label"] = labels[0][1]
+    if len(labels) > 1:
+        study["doubled_label"] = True
     if convention := named_convention(case, (found[0][0] for found in roles.values())):
         study["convention"] = convention
     for role, found in roles.items():

@@ -19,6 +19,7 @@ class Study(TypedDict):
         subject: shared by one person's studies, where a list or the headers give it.
         part: "validation" or "test", where the dataset sets the study aside.
         problem: why the study cannot be read.
+        doubled_label: true if that is a second label file.
         folder: where a study without scans was found, if its name no longer says so.
     """
 
@@ -33,6 +34,7 @@ class Study(TypedDict):
     subject: NotRequired[str]
     part: NotRequired[str]
     problem: NotRequired[str]
+    doubled_label: NotRequired[bool]
     folder: NotRequired[str]
 
 

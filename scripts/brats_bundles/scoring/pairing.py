@@ -45,6 +45,7 @@ def _lone_label(case: str, paths: list[Path], root: Path) -> Study:
     study: Study = {"case": case, "image": [], "label": str(paths[0])}
     if len(paths) > 1:
         study["problem"] = f"more than one label file: {', '.join(map(str, paths))}"
+        study["doubled_label"] = True
     described = map(described_convention, (paths[0].parent, paths[0].parent.parent, root))
     if convention := next(filter(None, described), named_convention(case, ["seg"])):
         study["convention"] = convention

@@ -30,8 +30,6 @@ from brats_bundles.transforms.pictures import SHOWN
 
 logger = logging.getLogger(__name__)
 
-_NO_PREDICTION = "no prediction"
-
 
 def score_masks(
     predictions: Pathish,
@@ -58,7 +56,8 @@ def score_masks(
         if not outcome.ok:
             logger.warning("%s counts as a miss: %s", outcome.case, outcome.message)
     logger.info(write_report(scorer.folder, outcomes))
-    if faulty := [outcome for outcome in outcomes if not outcome.ok and outcome.message != _NO_PREDICTION]:
+    absent = {study["case"] for study in truths if not scorer.masks.get(study["case"]) and "doubled_label" not in study}
+    if faulty := [outcome for outcome in outcomes if not outcome.ok and outcome.case not in absent]:
         raise RunStopped(f"{len(faulty)} of {len(outcomes)} cases could not be scored. First, {faulty[0]}")
     return outcomes
 
@@ -83,10 +82,10 @@ class _Scorer:
 
     def _score(self, study: Study) -> Outcome:
         case = study["case"]
-        if "more than one label" in study.get("problem", ""):  # Faults of the scans alone do not matter here.
+        if "doubled_label" in study:  # Faults of the scans alone do not matter here.
             raise StudyError(study["problem"])
         if len(paths := self.masks.get(case, [])) != 1:
-            raise StudyError(f"more than one prediction: {', '.join(map(str, paths))}" if paths else _NO_PREDICTION)
+            raise StudyError(f"more than one prediction: {', '.join(map(str, paths))}" if paths else "no prediction")
         (labels, grid), (values, own_grid) = read_volume(study["label"]), read_volume(paths[0])
         if not own_grid.matches(grid):
             raise StudyError(f"{paths[0].name} is on another grid: it has {own_grid}, and the label has {grid}")
