@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from brats_bundles.kernels.dispatch import is_eager
 from brats_bundles.kernels.evonorm import evonorm
+from brats_bundles.layers.moments import group_moments
 
 
 class EvoNorm(nn.Module):
@@ -24,7 +25,7 @@ class EvoNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting() and is_eager(x):
             return evonorm(x, self.v, self.gamma, self.beta, self.groups, self.eps, self.inplace)
-        variance = x.float().unflatten(1, (self.groups, -1)).var([2, 3, 4, 5], unbiased=False)
-        scale = self.gamma * (variance + self.eps).rsqrt().repeat_interleave(x.shape[1] // self.groups, dim=1)
+        _, variance = group_moments(x, self.groups)
         gated = x * torch.sigmoid(self.v.view(-1, 1, 1, 1) * x)
+        scale = self.gamma * (variance + self.eps).rsqrt()
         return (gated * scale[:, :, None, None, None] + self.beta.view(-1, 1, 1, 1)).to(x.dtype)

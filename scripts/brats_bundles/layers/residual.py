@@ -8,6 +8,7 @@ from brats_bundles.kernels.chunks import spans_chunks
 from brats_bundles.kernels.dispatch import is_eager
 from brats_bundles.kernels.group_norm import group_norm_relu
 from brats_bundles.layers.convolution import JoinedConv, PointwiseConv
+from brats_bundles.layers.moments import group_moments
 
 
 class NormReLU(nn.GroupNorm):
@@ -21,6 +22,11 @@ class NormReLU(nn.GroupNorm):
     def forward(self, x: Tensor) -> Tensor:
         if not torch.jit.is_scripting() and is_eager(x) and spans_chunks(x):
             return group_norm_relu(x, self.weight, self.bias, self.num_groups, self.eps, self.inplace)
+        if torch.jit.is_tracing():
+            mean, variance = group_moments(x, self.num_groups)
+            scale = self.weight * (variance + self.eps).rsqrt()
+            shift = self.bias - mean * scale
+            return (x * scale[:, :, None, None, None] + shift[:, :, None, None, None]).to(x.dtype).relu()
         return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps).to(x.dtype).relu()
 
 
