@@ -6,7 +6,7 @@ from torch.optim import Optimizer
 
 def muon(network: nn.Module, *, lr: float, adamw_lr: float, weight_decay: float = 0.01) -> Optimizer:
     """Muon for the dense convolutions, and AdamW for the first layer, the heads, depthwise kernels and vectors."""
-    from pytorch_optimizer import Muon  # Of the extra "train", which evaluating does without.
+    from brats_bundles.training.orthogonal import Muon  # It needs the extra "train", which evaluating does without.
 
     groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
     for parameter in network.parameters():
