@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from brats_bundles.preparation.volume import Volume
 
-_ROUGH_MM, _FINE_MM = 6, 2
+_ROUGH_MM, _FINE_MM = 6, 1
 _ROUGH_POINTS, _FINE_POINTS = 4000, 20_000
 _SAME_START_MM = 8
 _MIRROR_LEAD = 1.05
