@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-label label benchmark weights
+.PHONY: demo test test-weights test-label label benchmark weights
 
 demo: .venv/ready
 	$(BIN)/brats-bundles demo demo
@@ -11,6 +11,9 @@ test: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-weights: .venv/ready
+	VAL_CASES=14 $(BIN)/pytest tests/test_weights.py
 
 # make label STORE=folder/from/datastore: a MONAI Label server, in an environment of its own.
 label: .venv-label/ready

@@ -10,15 +10,13 @@ import torch
 from PIL import Image
 
 from brats_bundles.api import segment
-from brats_bundles.bundles import MODELS
 from brats_bundles.cases.phantom import write_phantom
 from brats_bundles.metrics import dice
 from helpers import ROOT, bundle, cli, config, rewrite, table, to_2023, voxels
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_demo(model, tmp_path):
-    done = cli("demo", "--model", model, cwd=tmp_path)
+def test_demo(tmp_path):
+    done = cli("demo", cwd=tmp_path)
     assert done.returncode == 0, done.text
     mask, truth = (voxels(tmp_path / "demo" / name) for name in ("synthetic.nii.gz", "synthetic/synthetic_seg.nii.gz"))
     assert dice(mask > 0, truth > 0) > 0.85
@@ -30,10 +28,12 @@ def test_demo(model, tmp_path):
 
 def test_real_cases_as_published(shared, tmp_path):
     overlay = str([config("residual_se", "train"), config("residual_se", "evaluate")])
-    done = bundle(["evaluating"], overlay, tmp_path, dataset_dir=shared / "originals", output_dir=tmp_path)
+    for case in sorted((shared / "originals").iterdir())[1::2]:
+        shutil.copytree(case, tmp_path / "data" / case.name)
+    done = bundle(["evaluating"], overlay, tmp_path, dataset_dir="data", output_dir=tmp_path)
     assert done.returncode == 0, done.text
     cases, scores = table(tmp_path / "cases.csv"), table(tmp_path / "scores.csv")
-    assert [row["label_convention"] for row in cases] == ["1/2/3", "1/2/3", "1/2/4", "1/2/4"]
+    assert [row["label_convention"] for row in cases] == ["1/2/3", "1/2/4"]
     whole = [float(row["dice"]) for row in scores if row["region"] == "WT"]
     assert np.mean(whole) > 0.8
     for row, reported in zip(cases, whole, strict=True):

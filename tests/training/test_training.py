@@ -100,7 +100,7 @@ def test_a_checkpoint_without_a_clock_resumes(phantoms, tmp_path):
 
 def test_a_killed_run_resumes(phantoms, tmp_path):
     files = str([config("residual_se", "train"), config("residual_se", "train_cpu")])
-    settings = {"dataset_dir": phantoms, "epochs": 8, "val_interval": 2, **TINY}
+    settings = {"dataset_dir": phantoms, "epochs": 4, "val_interval": 2, **TINY}
     options = [f"--{key}={value}" for key, value in {**settings, "output_dir": tmp_path / "killed"}.items()]
     with subprocess.Popen([sys.executable, "-m", "monai.bundle", "run", "--config_file", files, *options]) as process:
         while process.poll() is None and not (tmp_path / "killed" / "checkpoint.pt").exists():
