@@ -67,7 +67,7 @@ def test_an_export_is_its_nifti(series, clean, tmp_path):
 def test_any_slice_direction_keeps_each_voxel_in_place(tmp_path_factory, seed, spacing, is_reversed, is_enhanced):
     affine = nib.affines.from_matvec(Rotation.random(random_state=seed).as_matrix() * spacing, [31.5, -120, 7])
     image = small_image(affine)
-    slices = slices_of(image.slicer[..., ::-1] if is_reversed else image, **PROTOCOLS["t1"])
+    slices = slices_of(image.as_reoriented([[0, 1], [1, 1], [2, -1]]) if is_reversed else image, **PROTOCOLS["t1"])
     folder = save({"t1": enhanced(slices) if is_enhanced else slices}, tmp_path_factory.mktemp("oblique"))
     values, found = read_only_stack(folder)
     np.testing.assert_array_equal(values, image.dataobj)

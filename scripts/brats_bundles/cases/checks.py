@@ -28,8 +28,8 @@ _ALIGNED_FIT = 0.94
 _PARTIAL_FIT = 0.7
 """Where sequences are missing, so may be the one that joins two others. The worst real pair fits by 0.77."""
 _SURE_FIT = 1.3
-_SHARED_EDGES, _PARTIAL_EDGES = 0.065, 0.04
-"""Real studies reach 0.068, and their worst pair 0.046. Another person's scan, registered, stays under 0.063."""
+_SHARED_EDGES, _PARTIAL_EDGES = 0.047, 0.028
+"""91 real studies reach 0.052, and their worst pair 0.031. 45 registered scans of other people stay under 0.043."""
 _OVERLAP = 0.9
 """Of the smaller of two brains. The larger may reach further, since a scan need not cover the whole head."""
 _SAME_OUTLINE = 0.993
@@ -123,12 +123,22 @@ def find_misaligned(sample: Sample, *, is_registered: bool = False) -> list[int]
 
 
 def shared_edges(sample: Sample, first: int, second: int) -> float:
-    """The mean squared cosine between two volumes' gradients, less what unrelated points would give."""
-    core = ndimage.binary_erosion(sample.core, iterations=2)
-    slopes = (np.array(np.gradient(sample.values[index].clip(0, 1)))[:, core] for index in (first, second))
-    a, b = (slope / np.maximum(np.linalg.norm(slope, axis=0), 1e-9) for slope in slopes)
+    """The mean squared cosine between two volumes' gradients, less what unrelated points would give.
+
+    Gradients below the median count for little: they are mostly noise.
+    """
+    core = ndimage.binary_erosion(sample.core, iterations=3)
+
+    def directions(index: int) -> np.ndarray:
+        slopes = np.array(np.gradient(sample.values[index].clip(0, 1)))[:, core]
+        lengths = np.linalg.norm(slopes, axis=0)
+        return slopes / np.hypot(lengths, np.median(lengths) + 1e-9)
+
+    if not core.any():
+        return 0
+    a, b = directions(first), directions(second)
     here, elsewhere = (np.square((a * np.roll(b, shift, 1)).sum(axis=0)).sum() for shift in (0, a.shape[1] // 3))
-    return float(here - elsewhere) / max(1, a.shape[1])
+    return float(here - elsewhere) / a.shape[1]
 
 
 def outlines_differ(sample: Sample) -> bool:

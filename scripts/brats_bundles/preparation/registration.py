@@ -88,7 +88,14 @@ def _around(mask: Volume, grid: Volume, margin_mm: float) -> Volume:
 def _optimise(
     fixed: Volume, moving: Volume, region: Volume, start: np.ndarray, points: int, steps_mm: tuple[float, float]
 ) -> Fit:
-    """`steps_mm` are the first and the smallest."""
+    """`steps_mm` are the first and the smallest.
+
+    ITK measures a step's length in radians and distance alike, whatever its scales. So distance is given in levers:
+    a step of 4 mm could otherwise be one of 4 radians.
+    """
+    to_levers = np.diag([1 / _LEVER_MM] * 3 + [1])
+    fixed, moving, region = fixed.moved(to_levers), moving.moved(to_levers @ start), region.moved(to_levers)
+    first, least = (step / _LEVER_MM for step in steps_mm)
     transform = sitk.Euler3DTransform(region.centre.tolist())
     method = sitk.ImageRegistrationMethod()
     method.SetNumberOfWorkUnits(1)  # The sums, and so the mask, would otherwise depend on the number of cores.
@@ -99,12 +106,14 @@ def _optimise(
     method.MetricUseFixedImageGradientFilterOff()
     method.MetricUseMovingImageGradientFilterOff()
     method.SetInterpolator(sitk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(*steps_mm, numberOfIterations=100, gradientMagnitudeTolerance=1e-9)
-    method.SetOptimizerScales([_LEVER_MM**2] * 3 + [1] * 3)
+    method.SetOptimizerAsRegularStepGradientDescent(
+        first, least, numberOfIterations=100, gradientMagnitudeTolerance=1e-9
+    )
     method.SetInitialTransform(transform)
     with suppress(RuntimeError):  # The two do not overlap. The checks of the result will say so.
-        method.Execute(fixed.to_itk(), moving.moved(start).to_itk())
+        method.Execute(fixed.to_itk(), moving.to_itk())
         turn, centre = np.reshape(transform.GetMatrix(), (3, 3)), np.array(transform.GetCenter())
         back = nib.affines.from_matvec(turn, centre + transform.GetTranslation() - turn @ centre)
-        return Fit(np.linalg.inv(back) @ start, -method.GetMetricValue() * method.GetMetricNumberOfValidPoints())
+        motion = np.linalg.inv(back @ to_levers) @ to_levers @ start
+        return Fit(motion, -method.GetMetricValue() * method.GetMetricNumberOfValidPoints())
     return Fit(start, 0)
