@@ -74,6 +74,8 @@ class MEASegNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         padded = F.pad(x, [0, -x.shape[4] % 8, 0, -x.shape[3] % 8, 0, -x.shape[2] % 8])
+        if torch.jit.is_scripting():  # An export has no inferer to choose the faster layout.
+            padded = padded.contiguous(memory_format=torch.channels_last_3d)
         skips = [self.encoder1(padded)]
         skips.append(self.encoder2(self.pool(skips[-1])))
         skips.append(self.encoder3(self.pool(skips[-1])))
