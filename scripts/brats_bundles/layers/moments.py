@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from brats_bundles.kernels.chunks import group_means
+
 
 def group_moments(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     """The mean and variance of each channel's group, as (N, C) tables in float32."""
@@ -12,5 +14,4 @@ def group_moments(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
 
 def _group_mean(x: Tensor, groups: int) -> Tensor:
     """Axis by axis: ONNX Runtime's one running sum over millions of voxels would lose three digits."""
-    means = x.mean(4).mean(3).mean(2).unflatten(1, (groups, -1)).mean(2)
-    return means.repeat_interleave(x.shape[1] // groups, dim=1)
+    return group_means(x.mean(4).mean(3).mean(2), groups)
