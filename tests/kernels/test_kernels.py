@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from brats_bundles.hardware import choose_dtype
-from brats_bundles.kernels import buffers, depthwise, slabs
+from brats_bundles.kernels import buffers, depthwise, slabs, winograd
 from brats_bundles.kernels.chunks import channels_last, group_statistics
-from brats_bundles.layers import JoinedConv
+from brats_bundles.layers import ChannelMix, JoinedConv, convolution
 from helpers import relative_error
 
 sizes = st.tuples(*[st.integers(1, 11)] * 3)
@@ -25,6 +25,33 @@ def test_depthwise_equals_pytorchs_at_any_size(size, kernel, dilation):
         gradients = torch.autograd.grad(found, wrt, upstream)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, wrt, upstream))
+
+
+@given(sizes, st.integers(1, 30), st.booleans())
+def test_winograd_equals_pytorchs_at_any_size(size, tiles_at_once, has_bias):
+    shapes = ((2, 3, *size), (5, 3, 3, 3, 3), (5,))
+    wrt = [torch.randn(shape, requires_grad=True) for shape in shapes[: 2 + has_bias]]
+    expected = F.conv3d(*wrt, padding=1)
+    upstream = torch.randn_like(expected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(winograd, "_TILES_PER_THREAD", tiles_at_once)
+        found = winograd.winograd_conv(*wrt[:2], wrt[2] if has_bias else None)
+        gradients = torch.autograd.grad(found, wrt, upstream)
+    torch.testing.assert_close(
+        (found, *gradients), (expected, *torch.autograd.grad(expected, wrt, upstream)), atol=1e-3, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_a_small_cpu_gets_the_same_convolutions_from_matrix_products(gradients, monkeypatch):
+    conv, mix = JoinedConv(16, 8, inplace=True), ChannelMix(8, 3)
+    x, skip = (channels_last(torch.randn(1, 8, 23, 10, 13)) for _ in range(2))
+    expected = F.conv3d(F.conv3d(torch.cat([x, skip], 1), conv.weight, conv.bias, padding=1), mix.weight, mix.bias)
+    monkeypatch.setattr(convolution, "is_small_cpu", lambda _: True)
+    monkeypatch.setattr(slabs, "SLAB_VALUES", 16 * 10 * 13 * 7)
+    monkeypatch.delattr(F, "conv3d")
+    with torch.set_grad_enabled(gradients):
+        assert relative_error(mix(conv(x, skip)), expected) < 1e-4
 
 
 @given(st.integers(1, 40), st.integers(1, 4), st.integers(1, 400))

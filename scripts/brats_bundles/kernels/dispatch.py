@@ -22,6 +22,14 @@ def is_streamed(x: Tensor) -> bool:
     return is_eager_cpu(x) and not torch.is_grad_enabled()
 
 
+@torch.jit.unused
+def is_small_cpu(x: Tensor) -> bool:
+    """Whether `x` is convolved in float32 by a few AVX2 cores, where matrix products beat PyTorch's convolutions."""
+    if not is_eager_cpu(x) or compute_dtype(x) != torch.float32:
+        return False
+    return torch.get_num_threads() <= 4 and torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
 def compute_dtype(x: Tensor) -> torch.dtype:
     """The type in which a convolution of `x` would run."""
     kind = x.device.type

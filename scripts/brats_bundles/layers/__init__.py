@@ -4,7 +4,7 @@ Where a block has `inplace=True`, it may overwrite its input while gradients are
 """
 
 from brats_bundles.layers.channel_attention import ChannelAttention
-from brats_bundles.layers.convolution import DepthwiseConv, DoubleConv, JoinedConv
+from brats_bundles.layers.convolution import ChannelMix, DepthwiseConv, DoubleConv, JoinedConv
 from brats_bundles.layers.crraspp import CRRASPP
 from brats_bundles.layers.evonorm import EvoNorm
 from brats_bundles.layers.pcsab import PCSAB
@@ -18,6 +18,7 @@ __all__ = [
     "PCSAB",
     "SLRFB",
     "ChannelAttention",
+    "ChannelMix",
     "DepthwiseConv",
     "DoubleConv",
     "EvoNorm",

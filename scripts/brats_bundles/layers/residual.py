@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from brats_bundles.kernels.chunks import spans_chunks
 from brats_bundles.kernels.dispatch import is_eager
 from brats_bundles.kernels.group_norm import group_norm_relu
-from brats_bundles.layers.convolution import JoinedConv, PointwiseConv
+from brats_bundles.layers.convolution import ChannelMix, JoinedConv, PointwiseConv
 from brats_bundles.layers.moments import group_moments
 
 
@@ -52,7 +52,7 @@ class ResidualBlock(nn.Module):
         inner = out_channels // 4
         self.units = nn.Sequential(
             NormReLU(in_channels),
-            nn.Conv3d(in_channels, inner, 1, bias=False),
+            ChannelMix(in_channels, inner, bias=False),
             NormReLU(inner, inplace=True),
             JoinedConv(inner, inner, bias=False, inplace=True),
             NormReLU(inner, inplace=True),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from brats_bundles.layers import CRRASPP, PCSAB, SLRFB, DoubleConv, MaxAvgPool, UpConv
+from brats_bundles.layers import CRRASPP, PCSAB, SLRFB, ChannelMix, DoubleConv, MaxAvgPool, UpConv
 from brats_bundles.layers.resampling import crop_like
 
 
@@ -94,6 +94,6 @@ class MEASegNet(nn.Module):
 
 def _head(in_channels: int, out_channels: int) -> nn.Conv3d:
     """Starts by calling a few percent of the voxels tumour, not half of them."""
-    head = nn.Conv3d(in_channels, out_channels, 1)
+    head = ChannelMix(in_channels, out_channels)
     nn.init.constant_(head.get_parameter("bias"), -3.0)
     return head

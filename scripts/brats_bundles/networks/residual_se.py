@@ -4,7 +4,7 @@ import torch
 from monai.networks.blocks import ChannelSELayer
 from torch import Tensor, nn
 
-from brats_bundles.layers import MaxPool, PlainBlock, ResidualAttention, ResidualBlock, TransposedUp
+from brats_bundles.layers import ChannelMix, MaxPool, PlainBlock, ResidualAttention, ResidualBlock, TransposedUp
 
 _MASK_DEPTHS = (3, 2, 1, 1)
 
@@ -74,7 +74,7 @@ class ResidualSEUNet(nn.Module):
         )
         self.up = TransposedUp(2 * width, width)
         self.top = PlainBlock(2 * width, width, inplace=True)
-        self.head = nn.Conv3d(width, out_channels, 1)
+        self.head = ChannelMix(width, out_channels)
         with torch.no_grad():  # Start by calling most voxels background.
             self.head.get_parameter("bias")[0] = 3.0
 
