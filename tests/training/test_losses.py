@@ -3,12 +3,22 @@ import torch
 from brats_bundles.training import RegionLoss
 
 
-def test_on_an_empty_region_a_stray_voxel_costs_little_and_a_blob_much():
-    def loss(wrong):
-        logits = torch.full((1, 3, 20, 20, 20), -20.0)
-        logits.view(3, -1)[:, :wrong] = 3
-        return RegionLoss()(logits, torch.zeros_like(logits))
+def cube(side):
+    regions = torch.zeros(1, 3, 40, 40, 40)
+    regions[..., :side, :side, :side] = 1
+    return regions
 
-    assert loss(0) < 1e-4
-    assert loss(1) < 0.05
-    assert loss(1000) > 0.9
+
+def loss(found, truth):
+    return RegionLoss()(torch.where(found > 0, 5.0, -20.0), truth)
+
+
+def test_a_missed_tumour_costs_far_more_than_as_many_false_voxels_in_a_batch_without_tumour():
+    assert loss(cube(0), cube(0)) < 1e-4
+    assert loss(cube(10), cube(10)) < 1e-3
+    assert 0.05 < loss(cube(10), cube(0)) < 0.1
+    assert loss(cube(0), cube(10)) > 1
+
+
+def test_false_voxels_in_a_healthy_patch_count_against_the_batchs_tumour():
+    assert loss(torch.cat([cube(10), cube(10)]), torch.cat([cube(10), cube(0)])) > 0.3

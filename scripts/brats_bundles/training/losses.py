@@ -8,16 +8,21 @@ from brats_bundles.logits import region_logits
 
 
 class RegionLoss(nn.Module):
-    """Dice plus binary cross-entropy on TC, WT and ET, from either network's logits.
+    """Squared Dice over the batch, plus binary cross-entropy, on TC, WT and ET, from either network's logits.
+
+    A region that the batch lacks has only the cross-entropy: Dice would weigh a few stray voxels like a whole tumour.
 
     Args:
-        smooth: voxels added to both sides of the Dice ratio, so that a few faint ones in an empty region cost little.
+        smooth: voxels added to both sides of the Dice ratio, for regions that a patch only grazes.
     """
 
     def __init__(self, *, smooth: float = 30.0) -> None:
         super().__init__()
-        self.dice = DiceLoss(sigmoid=True, smooth_nr=smooth, smooth_dr=smooth)
+        self.dice = DiceLoss(
+            sigmoid=True, squared_pred=True, batch=True, reduction="none", smooth_nr=smooth, smooth_dr=smooth
+        )
 
     def forward(self, logits: Tensor, regions: Tensor) -> Tensor:
         logits = region_logits(logits)
-        return self.dice(logits, regions) + F.binary_cross_entropy_with_logits(logits, regions)
+        dice = self.dice(logits, regions).flatten() * regions.amax((0, 2, 3, 4))
+        return dice.mean() + F.binary_cross_entropy_with_logits(logits, regions)
