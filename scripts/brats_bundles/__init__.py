@@ -20,4 +20,4 @@ else:
 
 
 __all__ = ["Segmentation", "Segmenter"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
