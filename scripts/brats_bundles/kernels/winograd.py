@@ -16,10 +16,10 @@ from torch.nn import functional as F
 _OUT, _TILE = 4, 6
 _TILES_PER_THREAD = 40
 _FEWEST_TILES = 27
-"""With fewer, transforming the kernel costs more than it saves."""
+"""With few tiles, transforming the kernel would outweigh the work on them."""
 
 _POINTS = np.array([0, 0.625, -0.625, 1.5, -1.5])
-"""Where the polynomials are evaluated, besides infinity. These lose less to rounding than 0, ±1 and ±2."""
+"""Where the polynomials are evaluated, besides infinity."""
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -32,11 +32,13 @@ _INPUT, _KERNEL, _OUTPUT = (
 )
 
 
+@torch.jit.unused
 def winograd_pays(x: Tensor, weight: Tensor) -> bool:
     """Whether `x` is large enough for `weight`, and `weight` wide enough."""
     return len(weight) >= 8 and x[:, 0].numel() >= _FEWEST_TILES * _OUT**3
 
 
+@torch.jit.unused
 def winograd_conv(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`conv3d(x, weight, bias, padding=1)`, channels-last."""
     return _Winograd.apply(x, weight, bias)
